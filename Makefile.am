@@ -1,0 +1,87 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -DNCURSES_WIDECHAR=1 -DLIBSSH2_DISABLE_DEPRECATION -I$(srcdir)/src \
+	-DAGENT_PATH='"rankmux-agent"' -DAGENT_CPU='"$(AGENT_CPU)"' \
+	-DDEMO_PATH='"$(srcdir)/share/demo.py"'
+AM_CFLAGS = -std=c11 $(WARNINGS) $(SANITIZERS) $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
+
+bin_PROGRAMS = rankmux
+rankmux_SOURCES = src/cmd/main.c
+rankmux_LDADD = librankmux.a $(DEPS_LIBS)
+
+# What rankmux and its agent are both made of.
+shared_sources = \
+	src/base/buf.c src/base/buf.h src/base/clock.c src/base/clock.h src/base/embed.h \
+	src/base/error.c src/base/error.h src/base/file.c src/base/file.h src/base/hostlist.c \
+	src/base/hostlist.h src/base/mem.c src/base/mem.h src/base/signals.c src/base/signals.h \
+	src/base/template.c src/base/template.h src/base/text.c src/base/text.h src/base/utf8.c \
+	src/base/utf8.h \
+	src/wire/inbox.c src/wire/inbox.h src/wire/message.c src/wire/message.h
+
+agent_sources = \
+	src/agent/address.c src/agent/address.h src/agent/attempt.c src/agent/attempt.h \
+	src/agent/door.c src/agent/door.h src/agent/feed.c src/agent/feed.h src/agent/keeper.c \
+	src/agent/keeper.h src/agent/launch.c src/agent/launch.h src/agent/local.c \
+	src/agent/local.h src/agent/main.c src/agent/ports.c src/agent/ports.h \
+	src/agent/prepare.c src/agent/prepare.h src/agent/proc/network.c src/agent/proc/proc.h \
+	src/agent/proc/process.c src/agent/reaper.c src/agent/reaper.h src/agent/serve.c \
+	src/agent/serve.h src/agent/spool.c src/agent/spool.h src/agent/tree.c src/agent/tree.h
+
+noinst_LIBRARIES = librankmux.a
+librankmux_a_SOURCES = $(shared_sources) \
+	src/model/event.c src/model/event.h src/model/experiment.c src/model/experiment.h \
+	src/model/keys.c src/model/keys.h src/model/run.c src/model/run.h src/model/select.c \
+	src/model/state.c src/model/state.h \
+	src/spec/apply.c src/spec/apply.h src/spec/hostline.c src/spec/hostline.h \
+	src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c src/spec/inifile.h \
+	src/spec/setting.c src/spec/setting.h src/spec/spec.c src/spec/spec.h \
+	src/spec/textfile.c src/spec/textfile.h src/spec/value.c src/spec/value.h \
+	src/plan/framework.c src/plan/framework.h src/plan/frameworks/torch.c \
+	src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c src/plan/placement.h \
+	src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h src/plan/shell.c \
+	src/plan/shell.h \
+	src/store/home.c src/store/home.h src/store/journal.c src/store/journal.h \
+	src/store/json.c src/store/json.h src/store/log.c src/store/log.h src/store/rundir.c \
+	src/store/rundir.h src/store/runfile.c src/store/runfile.h \
+	src/insight/lines.c src/insight/lines.h src/insight/printer.c src/insight/printer.h \
+	src/insight/rows.c src/insight/rows.h src/insight/words.c src/insight/words.h \
+	src/link/command.c src/link/command.h src/link/dial.c src/link/dial.h \
+	src/link/hostkeys.c src/link/hostkeys.h src/link/keyagent.c src/link/keyagent.h \
+	src/link/link.h src/link/login.c src/link/login.h src/link/ssh.c src/link/ssh.h \
+	src/link/sshdata.c src/link/sshdata.h \
+	src/fleet/boot.c src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h \
+	src/launcher/launcher.c src/launcher/launcher.h src/launcher/local.c src/launcher/ssh.c \
+	src/control/client.c src/control/client.h src/control/request.c src/control/request.h \
+	src/control/server.c src/control/server.h \
+	src/supervisor/hook.c src/supervisor/inputs.c src/supervisor/intake.c \
+	src/supervisor/links.c src/supervisor/machine.c src/supervisor/machine.h \
+	src/supervisor/orders.c src/supervisor/parts.h src/supervisor/policy.c \
+	src/supervisor/steps.h src/supervisor/supervisor.c src/supervisor/supervisor.h \
+	src/ui/bars.c src/ui/draw.c src/ui/draw.h src/ui/fit.c src/ui/fit.h src/ui/help.c \
+	src/ui/keys.c src/ui/layout.c src/ui/layout.h src/ui/pane.c src/ui/pane.h src/ui/panes.c \
+	src/ui/screen.h src/ui/sidebar.c src/ui/terminal.c src/ui/terminal.h src/ui/ui.c \
+	src/ui/ui.h \
+	src/cmd/args.c src/cmd/attach.c src/cmd/attend.c src/cmd/attend.h src/cmd/demo.c \
+	src/cmd/help.c src/cmd/input.c src/cmd/input.h src/cmd/kill.c src/cmd/logs.c \
+	src/cmd/ls.c src/cmd/plan.c src/cmd/restart.c src/cmd/rm.c src/cmd/run.c src/cmd/say.c \
+	src/cmd/say.h src/cmd/signal.c src/cmd/status.c src/cmd/summary.c src/cmd/summary.h \
+	src/cmd/supervise.c src/cmd/tail.c src/cmd/tail.h src/cmd/verb.h src/cmd/wait.c \
+	src/cmd/watch.c src/cmd/watch.h
+
+# The agent has a compiler of its own, and is built into rankmux, as the demo is.
+rankmux-agent: $(agent_sources) $(shared_sources) Makefile
+	$(AM_V_GEN)$(AGENT_CC) -std=c11 -D_GNU_SOURCE -I$(srcdir)/src $(WARNINGS) $(AGENT_FLAGS) \
+	    -o $@ $(filter %.c,$^)
+
+src/fleet/boot.$(OBJEXT): rankmux-agent
+src/cmd/demo.$(OBJEXT): share/demo.py
+CLEANFILES = rankmux-agent
+
+dist_man_MANS =
+
+examplesdir = $(docdir)/examples
+dist_examples_DATA = \
+	share/examples/ddp.ini share/examples/ddp.py share/examples/hosts \
+	share/examples/resume.ini share/examples/resume.py
+dist_doc_DATA = README
+
+EXTRA_DIST = $(agent_sources) \
+	bootstrap pyproject.toml share/demo.py tests/run tests/testbed

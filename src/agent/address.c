@@ -1,0 +1,115 @@
+#include "agent/address.h"
+
+#include "agent/proc/proc.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef VEC(struct address) addresses;
+
+static bool is_loopback(const char *text)
+{
+    return text_starts(text, "127.") || strcmp(text, "::1") == 0;
+}
+
+static void add_family(struct arena *arena, const struct ifaddrs *list, int family, addresses *out)
+{
+    for (; list; list = list->ifa_next) {
+        if (!list->ifa_addr || list->ifa_addr->sa_family != family || !(list->ifa_flags & IFF_UP))
+            continue;
+        const void *raw = list->ifa_addr;
+        const struct sockaddr_in *four = raw;
+        const struct sockaddr_in6 *six = raw;
+        char text[INET6_ADDRSTRLEN];
+        inet_ntop(family, family == AF_INET ? (const void *)&four->sin_addr : &six->sin6_addr, text,
+                  sizeof text);
+        if (!text_starts(text, "fe80:"))
+            vec_push(
+                arena, out,
+                (struct address){arena_strdup(arena, text), arena_strdup(arena, list->ifa_name)});
+    }
+}
+
+/* IPv4 first. */
+static addresses list_addresses(struct arena *arena)
+{
+    addresses all = {0};
+    struct ifaddrs *list;
+    if (getifaddrs(&list) == 0) {
+        add_family(arena, list, AF_INET, &all);
+        add_family(arena, list, AF_INET6, &all);
+        freeifaddrs(list);
+    }
+    return all;
+}
+
+static bool of_interface(const addresses *all, const char *interface, struct address *address)
+{
+    vec_each(known, all)
+        if (text_equal(known->interface, interface)) {
+            *address = *known;
+            return true;
+        }
+    return false;
+}
+
+static bool of_connection(struct arena *arena, const addresses *all, struct address *address)
+{
+    enum { SERVER_ADDRESS = 2 };
+    const char *connection = getenv("SSH_CONNECTION");
+    strings fields = text_split(arena, connection ? connection : "", " ");
+    vec_each(known, all)
+        if (fields.len > SERVER_ADDRESS && strcmp(known->text, fields.at[SERVER_ADDRESS]) == 0) {
+            *address = *known;
+            return !is_loopback(known->text);
+        }
+    return false;
+}
+
+bool address_choose(struct arena *arena, const char *interface, struct address *address,
+                    struct error *err)
+{
+    addresses all = list_addresses(arena);
+    if (interface) {
+        strings names = {0};
+        vec_each(known, &all)
+            vec_push(arena, &names, arena_printf(arena, "%s (%s)", known->interface, known->text));
+        return of_interface(&all, interface, address) ||
+               fail(err, "interface %s has no address there; choose from %s", interface,
+                    text_join(arena, &names, ", "));
+    }
+    if (of_connection(arena, &all, address) ||
+        of_interface(&all, proc_default_route(arena), address))
+        return true;
+    *address = (struct address){"127.0.0.1", NULL};
+    vec_each(known, &all)
+        if (!is_loopback(known->text)) {
+            *address = *known;
+            break;
+        }
+    return true;
+}
+
+bool address_name_is_loopback(struct arena *arena)
+{
+    char own[256] = "";
+    gethostname(own, sizeof own - 1);
+    struct buf file = {0};
+    file_read("/etc/hosts", 1 << 20, &file);
+    strings lines = text_split(arena, buf_finish(&file, arena), "\n");
+    vec_each(line, &lines) {
+        if (!strcasestr(*line, own))
+            continue;
+        strings words = text_split(arena, arena_copy(arena, *line, strcspn(*line, "#")), BLANKS);
+        for (int i = 1; i < words.len; i++)
+            if (strcasecmp(words.at[i], own) == 0)
+                return is_loopback(words.at[0]);
+    }
+    return false;
+}

@@ -1,0 +1,274 @@
+#include "agent/attempt.h"
+
+#include "agent/keeper.h"
+#include "agent/local.h"
+#include "agent/tree.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_UNSPOOLED = 4 << 20, SWEEP_MS = 20, STUCK_SWEEP_MS = 1000 };
+
+static struct label path_in(const struct attempt *attempt, const char *name)
+{
+    struct label path;
+    snprintf(path.text, sizeof path.text, "%s/%s", attempt->dir, name);
+    return path;
+}
+
+static const char *mark_of(struct arena *arena, const struct attempts *all,
+                           const struct attempt *attempt)
+{
+    return arena_printf(arena, "%s.%s", all->id, attempt->dir);
+}
+
+static struct attempt *add(struct attempts *all, int task, int number)
+{
+    struct attempt *attempt = xalloc(sizeof *attempt);
+    *attempt = (struct attempt){.task = task,
+                                .number = number,
+                                .next = all->first,
+                                .keeper = -1,
+                                .sweep_next = NEVER,
+                                .spool.fd = -1};
+    snprintf(attempt->dir, sizeof attempt->dir, "%d.%d", task, number);
+    all->first = attempt;
+    return attempt;
+}
+
+static void discard(struct attempts *all, struct attempt *attempt)
+{
+    struct attempt **link = &all->first;
+    while (*link != attempt)
+        link = &(*link)->next;
+    *link = attempt->next;
+    dir_remove(attempt->dir);
+    fd_close(&attempt->keeper);
+    spool_rewind(&attempt->spool, NULL);
+    inbox_free(&attempt->from_keeper);
+    buf_free(&attempt->unspooled);
+    free((char *)attempt->report.text);
+    free(attempt);
+}
+
+struct attempt *attempts_find(const struct attempts *all, int task, int number)
+{
+    struct attempt *attempt = all->first;
+    while (attempt && (attempt->task != task || attempt->number != number))
+        attempt = attempt->next;
+    return attempt;
+}
+
+static void set_phase(struct attempt *attempt, int phase, const char *text)
+{
+    attempt->report.phase = phase;
+    replace_string((char **)&attempt->report.text, text);
+    attempt->report_due = true;
+}
+
+static void take_report(struct attempt *attempt, const struct wire_report *report)
+{
+    struct wire_report before = attempt->report;
+    attempt->report = *report;
+    attempt->report.text = before.text;
+    attempt->report.boot = NULL;
+    attempt->report.written = GREATER(before.written, report->written);
+    set_phase(attempt, report->phase, report->text);
+}
+
+/* Returns whether the report was written since the host last started. */
+static bool load_report(struct attempt *attempt)
+{
+    struct inbox file = {0};
+    struct message message;
+    bool current = true;
+    if (file_read(path_in(attempt, KEEPER_REPORT).text, KEEPER_REPORT_SIZE, &file.bytes) &&
+        inbox_take(&file, &message) && message.type == MSG_REPORT) {
+        take_report(attempt, &message.report);
+        current = strcmp(message.report.boot, proc_boot()) == 0;
+    }
+    inbox_free(&file);
+    return current;
+}
+
+/* The keeper is no more. Unless it saw its task to the end, that falls to the agent. */
+static void inherit(struct attempt *attempt, int ending)
+{
+    struct wire_report *report = &attempt->report;
+    if (report->phase == WIRE_GONE)
+        return;
+    if (!report->exited) {
+        report->ending = ending;
+        report->signal = SIGKILL;
+        report->code = 128 + SIGKILL;
+        report->exited = clock_steady();
+    }
+    set_phase(attempt, WIRE_EXITED, NULL);
+    attempt->sweep_began = attempt->sweep_next = clock_steady();
+}
+
+static void lose_keeper(struct attempt *attempt)
+{
+    fd_close(&attempt->keeper);
+    inbox_free(&attempt->from_keeper);
+    inherit(attempt, load_report(attempt) ? WIRE_KEEPER_KILLED : WIRE_HOST_RESTARTED);
+}
+
+void attempts_recover(struct attempts *all)
+{
+    struct arena arena = {0};
+    strings names = dir_list(&arena, ".");
+    vec_each(name, &names) {
+        strings parts = text_split(&arena, *name, ".");
+        int64_t task, number;
+        if (parts.len != 2 || !number_parse(parts.at[0], 0, INT_MAX, &task) ||
+            !number_parse(parts.at[1], 0, INT_MAX, &number))
+            continue;
+        struct attempt *attempt = add(all, (int)task, (int)number);
+        attempt->keeper = local_connect(path_in(attempt, KEEPER_SOCKET).text);
+        if (attempt->keeper >= 0)
+            continue;
+        load_report(attempt);
+        if (attempt->report.phase)
+            lose_keeper(attempt);
+        else
+            discard(all, attempt); /* the last agent died before it had started anything */
+    }
+    arena_free(&arena);
+}
+
+static bool fork_keeper(const struct attempts *all, struct attempt *attempt,
+                        const struct message *start)
+{
+    static const char blank[KEEPER_REPORT_SIZE];
+    struct arena arena = {0};
+    struct keeper_setup setup = {
+        .start = start,
+        .dir = attempt->dir,
+        .scratch = arena_printf(&arena, "%s/%s", all->dir, attempt->dir),
+        .mark = mark_of(&arena, all, attempt),
+        .listener = -1,
+        .report = -1,
+    };
+    struct label socket = path_in(attempt, KEEPER_SOCKET), report = path_in(attempt, KEEPER_REPORT);
+    bool ok = mkdir(attempt->dir, 0700) == 0 &&
+              (setup.report = open(report.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) >= 0 &&
+              file_write_at(setup.report, blank, sizeof blank, 0) &&
+              (setup.listener = local_listen(socket.text)) >= 0 &&
+              (attempt->keeper = local_connect(socket.text)) >= 0 &&
+              (attempt->keeper_pid = fork()) >= 0;
+    if (ok && attempt->keeper_pid == 0)
+        keeper_run(&setup);
+    if (!ok)
+        set_phase(
+            attempt, WIRE_GONE,
+            arena_printf(&arena, "cannot start a keeper in %s: %s", all->dir, strerror(errno)));
+    fd_close(&setup.listener);
+    fd_close(&setup.report);
+    arena_free(&arena);
+    return ok;
+}
+
+struct attempt *attempts_start(struct attempts *all, const struct message *start)
+{
+    for (struct attempt *old = all->first, *next; old; old = next) {
+        next = old->next;
+        if (old->task == start->task && old->report.phase == WIRE_GONE)
+            discard(all, old);
+    }
+    struct attempt *attempt = add(all, start->task, start->attempt);
+    if (!fork_keeper(all, attempt, start)) {
+        fd_close(&attempt->keeper);
+        attempt->report.ending = WIRE_NOT_STARTED;
+        attempt->report.exited = clock_steady();
+    }
+    return attempt;
+}
+
+struct attempt *attempts_add_lost(struct attempts *all, int task, int number)
+{
+    struct attempt *attempt = add(all, task, number);
+    inherit(attempt, WIRE_HOST_RESTARTED);
+    return attempt;
+}
+
+void attempt_command(struct attempt *attempt, const struct message *message)
+{
+    struct buf frame = {0};
+    message_encode(&frame, message);
+    if (attempt->keeper >= 0)
+        buf_flush(&frame, attempt->keeper);
+    buf_free(&frame);
+}
+
+void attempt_hear(struct attempt *attempt)
+{
+    bool open = inbox_fill(&attempt->from_keeper, attempt->keeper);
+    for (struct message message; inbox_take(&attempt->from_keeper, &message);)
+        if (message.type == MSG_REPORT)
+            take_report(attempt, &message.report);
+        else if (message.type == MSG_WRITTEN)
+            attempt->report.written = message.span.offset;
+        else if (message.type == MSG_OUTPUT && attempt->unspooled.len < MOST_UNSPOOLED)
+            message_encode(&attempt->unspooled, &message);
+    if (!open)
+        lose_keeper(attempt);
+}
+
+struct search {
+    const struct attempts *all;
+    const char *mark;
+};
+
+/* A killed keeper's processes pass to the agent that forked it. Any other agent has only the mark.
+ */
+static bool is_stray(const struct process *process, const void *context)
+{
+    const struct search *search = context;
+    if (process->state == 'Z')
+        return false;
+    if (process->parent != getpid())
+        return process->pid != getpid() && proc_has_variable(process->pid, search->mark);
+    for (const struct attempt *attempt = search->all->first; attempt; attempt = attempt->next)
+        if (attempt->keeper_pid == process->pid && attempt->keeper >= 0)
+            return false;
+    return true;
+}
+
+void attempt_sweep(const struct attempts *all, struct attempt *attempt)
+{
+    struct arena arena = {0};
+    struct search search = {all,
+                            arena_printf(&arena, KEEPER_MARK "=%s", mark_of(&arena, all, attempt))};
+    processes everything = proc_list(&arena);
+    processes strays = tree_select(&arena, &everything, is_stray, &search);
+    vec_each(process, &strays)
+        proc_signal(process, SIGKILL);
+
+    /* One clean look is not enough: the keeper's socket closes before its children pass on. */
+    int64_t now = clock_steady();
+    bool stuck = now >= attempt->sweep_began + TREE_STUCK_MS;
+    attempt->sweep_next = now + (stuck ? STUCK_SWEEP_MS : SWEEP_MS);
+    if (strays.len == 0 && now >= attempt->sweep_began + SWEEP_MS) {
+        attempt->sweep_next = NEVER;
+        set_phase(attempt, WIRE_GONE, NULL);
+    } else if (stuck && attempt->report.phase != WIRE_STUCK) {
+        set_phase(attempt, WIRE_STUCK, tree_describe(&arena, &strays));
+    }
+    arena_free(&arena);
+}
+
+bool attempt_over(const struct attempt *attempt)
+{
+    return attempt->report.phase == WIRE_GONE && attempt->keeper < 0;
+}

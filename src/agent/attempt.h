@@ -1,0 +1,55 @@
+/*
+ * An attempt as the agent sees it: a directory named TASK.ATTEMPT and, while it lives, a keeper.
+ * All that matters is in that directory, so an agent can take over from one that was killed.
+ */
+#pragma once
+
+#include "agent/spool.h"
+#include "wire/inbox.h"
+
+struct attempt {
+    int task, number;
+    char dir[24];
+    struct attempt *next;
+
+    struct wire_report report; /* phase 0 until a keeper has spoken; `text` is owned */
+    bool report_due;
+
+    int keeper;       /* a connection to it, or -1 */
+    pid_t keeper_pid; /* if it is a child of this agent */
+    struct inbox from_keeper;
+    int64_t sweep_began, sweep_next; /* while ending what a killed keeper left; else NEVER */
+
+    bool following;
+    int64_t sent;
+    struct spool_reader spool;
+    struct buf unspooled; /* frames that the keeper could not store */
+};
+
+struct attempts {
+    struct attempt *first;
+    const char *id;  /* the agent's, from which marks are made */
+    const char *dir; /* absolute; also the current directory */
+};
+
+/* Takes over the attempts in the current directory. */
+void attempts_recover(struct attempts *all);
+struct attempt *attempts_find(const struct attempts *all, int task, int number);
+
+/* Starts an attempt, and discards those of its task that came before. */
+struct attempt *attempts_start(struct attempts *all, const struct message *start);
+
+/* Stands for an attempt of which this host has no record, as after losing its files in a reboot. */
+struct attempt *attempts_add_lost(struct attempts *all, int task, int number);
+
+/* Passes a MSG_STOP or MSG_SIGNAL on to the keeper. */
+void attempt_command(struct attempt *attempt, const struct message *message);
+
+/* Call when the keeper's connection is readable. */
+void attempt_hear(struct attempt *attempt);
+
+/* Call at `sweep_next`. */
+void attempt_sweep(const struct attempts *all, struct attempt *attempt);
+
+/* Whether the task's processes and the keeper are all gone. */
+bool attempt_over(const struct attempt *attempt);

@@ -1,0 +1,24 @@
+/*
+ * How a link reaches the agent. Each link starts the agent's program afresh. That process starts
+ * the agent proper if there is none, hands its standard input and output over to it, and waits
+ * until the agent is done with them. So the agent outlives every link, and no byte is relayed.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define DOOR_SOCKET "agent"
+
+struct door_link {
+    int in, out;
+    int visitor; /* closing it lets the link's own process exit */
+    int64_t epoch;
+};
+
+bool door_hand_over(int agent, int64_t epoch);
+bool door_accept(int listener, struct door_link *link);
+void door_close(struct door_link *link);
+
+/* Keeps other processes from starting or removing an agent below `base`; close it to let go. */
+int door_lock(const char *base);

@@ -1,0 +1,31 @@
+/*
+ * The keeper: one process for each attempt, which needs neither agent nor link to do its job.
+ *
+ * It is a subreaper, so whatever the task spawns stays below it whichever session or environment
+ * that moves to, and the tree is gone exactly when the keeper has no child left. It copies the
+ * task's output to the spool, and keeps its latest report in a file for agents that come later.
+ */
+#pragma once
+
+#include "wire/message.h"
+
+/* Names within an attempt's directory. */
+#define KEEPER_SOCKET "keeper"
+#define KEEPER_REPORT "report"
+
+/* A report file is given this size at the start, so that a full disk cannot refuse an update. */
+enum { KEEPER_REPORT_SIZE = 2048 };
+
+/* Every process of an attempt inherits this variable, which finds them if the keeper is killed. */
+#define KEEPER_MARK "RANKMUX_KEEPER"
+
+struct keeper_setup {
+    const struct message *start;
+    const char *dir;      /* the attempt's, relative to the current one */
+    const char *scratch;  /* the same, absolute */
+    const char *mark;     /* the value for KEEPER_MARK */
+    int listener, report; /* descriptors */
+};
+
+/* Turns a child of the agent into the keeper. */
+_Noreturn void keeper_run(const struct keeper_setup *setup);

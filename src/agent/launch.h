@@ -1,0 +1,25 @@
+/* Finishes a launch with what only this host knows, and starts its shell. */
+#pragma once
+
+#include "base/error.h"
+#include "wire/message.h"
+
+struct launch {
+    strings env; /* NAME=VALUE */
+    const char *workdir;
+    const char *notice; /* something the user should hear of, or NULL */
+};
+
+/* `scratch` is the absolute path of the attempt's directory. */
+bool launch_resolve(struct arena *arena, const struct wire_launch *order, const char *scratch,
+                    struct launch *launch, struct error *err);
+
+/* Sets a variable, or removes it if `value` is NULL. */
+void launch_set(struct arena *arena, struct launch *launch, const char *name, const char *value);
+
+/*
+ * Starts `script` in a process group of its own, on a new terminal that becomes the caller's
+ * controlling one, or on a pipe. Returns its pid and the non-blocking end to read, or -1.
+ */
+pid_t launch_spawn(struct arena *arena, const struct wire_launch *order, struct launch *launch,
+                   int *output, struct error *err);

@@ -1,0 +1,59 @@
+#include "agent/local.h"
+
+#include "base/file.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static int open_socket(const char *path, bool listening)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    const struct sockaddr *generic = (const struct sockaddr *)&address;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listening ? bind(fd, generic, sizeof address) != 0 || listen(fd, 16) != 0
+                  : connect(fd, generic, sizeof address) != 0)
+        fd_close(&fd);
+    return fd;
+}
+
+int local_listen(const char *path)
+{
+    unlink(path);
+    return open_socket(path, true);
+}
+
+int local_connect(const char *path)
+{
+    return open_socket(path, false);
+}
+
+int local_detach(void)
+{
+    static const int ignored[] = {SIGHUP, SIGINT, SIGPIPE, SIGXFSZ};
+    setsid();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    for (int i = 0; i < COUNT(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, SIGTERM);
+    sigprocmask(SIG_BLOCK, &wanted, NULL);
+    return signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+bool local_take_signals(int fd)
+{
+    bool terminated = false;
+    struct signalfd_siginfo info;
+    while (read(fd, &info, sizeof info) == sizeof info)
+        terminated |= info.ssi_signo == SIGTERM;
+    return terminated;
+}

@@ -1,0 +1,17 @@
+/* Unix sockets and signals, as agent and keeper both use them. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Paths are relative, since an absolute one may not fit a socket address. -1 on failure. */
+int local_listen(const char *path);
+int local_connect(const char *path);
+
+/*
+ * Leaves the caller's session, adopts orphaned descendants, and returns a descriptor from which
+ * SIGCHLD and SIGTERM are read. Signals that a lost link or terminal sends are ignored.
+ */
+int local_detach(void);
+
+/* Empties that descriptor. Returns whether SIGTERM was among the signals. */
+bool local_take_signals(int fd);

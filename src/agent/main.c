@@ -1,0 +1,73 @@
+/* rankmux-agent BASE ID EPOCH: joins standard input and output to the agent in BASE/ID. */
+#include "agent/door.h"
+#include "agent/local.h"
+#include "agent/proc/proc.h"
+#include "agent/serve.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static _Noreturn void give_up(const char *what)
+{
+    fprintf(stderr, "rankmux agent: %s: %s\n", what, strerror(errno));
+    _exit(1);
+}
+
+/* The first link is already waiting in the queue of `listener`. */
+static int start_agent(const char *base, const char *id)
+{
+    int listener = local_listen(DOOR_SOCKET);
+    int agent = listener < 0 ? -1 : local_connect(DOOR_SOCKET);
+    if (agent < 0)
+        give_up(base);
+    pid_t pid = fork();
+    if (pid < 0)
+        give_up("fork");
+    if (pid == 0) {
+        fd_silence_standard();
+        fd_close_others(&listener, 1);
+        fd_limit_raise();
+        proc_set_title("rankmux-agent", id);
+        serve(base, id, listener);
+        _exit(0);
+    }
+    close(listener);
+    return agent;
+}
+
+int main(int argc, char **argv)
+{
+    static char base[PATH_MAX], id[64]; /* copies, since a new title overwrites the arguments */
+    int64_t epoch;
+    if (argc != 4 || !number_parse(argv[3], 0, INT64_MAX, &epoch)) {
+        fputs("This program is started by rankmux.\n", stderr);
+        return 2;
+    }
+    snprintf(id, sizeof id, "%s", argv[2]);
+    if (!realpath(argv[1], base) || chdir(base) != 0)
+        give_up(argv[1]);
+    proc_keep_title(argc, argv);
+
+    int lock = door_lock(base);
+    if (!dir_make(id) || chdir(id) != 0)
+        give_up(base);
+    int agent = local_connect(DOOR_SOCKET);
+    if (agent < 0)
+        agent = start_agent(base, id);
+    if (!door_hand_over(agent, epoch))
+        give_up("handing the link over");
+    fd_close(&lock);
+
+    proc_set_title("rankmux-link", id);
+    fd_silence_standard();
+    while (poll(&(struct pollfd){agent, POLLIN, 0}, 1, -1) < 0 && errno == EINTR)
+        ;
+    return 0;
+}

@@ -1,0 +1,163 @@
+#include "agent/reaper.h"
+
+#include "base/clock.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STRAGGLER_MS = 100, KILL_AGAIN_MS = 10, STUCK_AGAIN_MS = 1000, CHASES = 64 };
+
+void reaper_init(struct reaper *reaper, pid_t leader)
+{
+    *reaper = (struct reaper){.leader = leader, .kill_at = NEVER, .next_step = NEVER};
+}
+
+bool reaper_active(const struct reaper *reaper)
+{
+    return reaper->kill_at != NEVER;
+}
+
+/* A group is signalled in one step, so no member forks its way out. Its number is only safe to
+ * use while the leader has not been waited for. */
+static void signal_group(const struct reaper *reaper, int signal)
+{
+    if (reaper->leader)
+        kill(-reaper->leader, signal);
+}
+
+static bool was_warned(const struct reaper *reaper, const struct process *process)
+{
+    vec_each(known, &reaper->warned)
+        if (known->pid == process->pid && known->birth == process->birth)
+            return true;
+    return false;
+}
+
+static void warn(struct reaper *reaper, const struct process *process, pid_t signalled_group)
+{
+    vec_push(NULL, &reaper->warned, *process);
+    if (process->group == signalled_group)
+        return;
+    proc_signal(process, SIGTERM);
+    proc_signal(process, SIGCONT);
+}
+
+static bool has_children(void)
+{
+    siginfo_t child;
+    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static void warn_group(const struct reaper *reaper)
+{
+    signal_group(reaper, SIGTERM);
+    signal_group(reaper, SIGCONT);
+}
+
+static void warn_others(struct reaper *reaper, pid_t signalled_group)
+{
+    struct arena arena = {0};
+    processes tree = tree_below_self(&arena);
+    vec_each(process, &tree)
+        warn(reaper, process, signalled_group);
+    arena_free(&arena);
+}
+
+/* Orphans that were born too late for the first round. What a dying process spawns in order to
+ * clean up is left alone for as long as that process lives. */
+static void warn_stragglers(struct reaper *reaper)
+{
+    struct arena arena = {0};
+    processes tree = tree_below_self(&arena);
+    vec_each(process, &tree)
+        if (process->parent == getpid() && !was_warned(reaper, process))
+            warn(reaper, process, 0);
+    arena_free(&arena);
+}
+
+static void schedule(struct reaper *reaper, int64_t grace)
+{
+    int64_t now = clock_steady();
+    reaper->kill_at = LESSER(reaper->kill_at, now + grace);
+    reaper->next_step = LESSER(reaper->kill_at, now + STRAGGLER_MS);
+}
+
+void reaper_stop(struct reaper *reaper, int64_t grace)
+{
+    if (!reaper_active(reaper) && grace > 0) {
+        warn_group(reaper);
+        warn_others(reaper, reaper->leader);
+    }
+    schedule(reaper, grace);
+}
+
+void reaper_bury_leader(struct reaper *reaper, int64_t grace)
+{
+    pid_t group = reaper->leader;
+    bool first = !reaper_active(reaper);
+    if (first)
+        warn_group(reaper);
+    waitpid(group, NULL, 0);
+    reaper->leader = 0;
+    if (first && has_children())
+        warn_others(reaper, group);
+    schedule(reaper, grace);
+}
+
+/*
+ * A process that forks and exits over and over is gone before any listing of /proc reaches it. But
+ * each of its generations becomes a child of ours, and stays a zombie, holding its pid and its
+ * group's number, until we wait for it. So both can be killed blindly, and quickly.
+ */
+static void chase_children(void)
+{
+    for (int round = 0, seen = -1; round < CHASES; round++) {
+        struct arena arena = {0};
+        ints children = proc_children(&arena);
+        for (int i = children.len - 1; i >= GREATER(seen, 0); i--) {
+            kill(children.at[i], SIGKILL);
+            pid_t group = getpgid(children.at[i]);
+            if (group > 1 && group != getpgrp())
+                kill(-group, SIGKILL);
+        }
+        arena_free(&arena);
+        if (children.len == seen)
+            break;
+        seen = children.len;
+    }
+}
+
+const char *reaper_step(struct reaper *reaper, struct arena *arena)
+{
+    int64_t now = clock_steady();
+    if (now < reaper->next_step)
+        return NULL;
+    if (now < reaper->kill_at) {
+        warn_stragglers(reaper);
+        reaper->next_step = LESSER(reaper->kill_at, now + STRAGGLER_MS);
+        return NULL;
+    }
+    signal_group(reaper, SIGKILL);
+    chase_children();
+    struct arena scratch = {0};
+    processes tree = tree_below_self(&scratch);
+    vec_each(process, &tree)
+        proc_signal(process, SIGKILL);
+    bool stuck = now >= reaper->kill_at + TREE_STUCK_MS;
+    const char *survivors = stuck && !reaper->reported ? tree_describe(arena, &tree) : NULL;
+    arena_free(&scratch);
+    reaper->reported |= stuck;
+    reaper->next_step = now + (stuck ? STUCK_AGAIN_MS : KILL_AGAIN_MS);
+    return survivors;
+}
+
+void reaper_signal_program(const struct reaper *reaper, int signal)
+{
+    struct arena arena = {0};
+    processes tree = tree_below_self(&arena);
+    const struct process *program = tree_main_program(&tree, reaper->leader);
+    if (program)
+        proc_signal(program, signal);
+    arena_free(&arena);
+}

@@ -1,0 +1,203 @@
+#include "agent/serve.h"
+
+#include "agent/door.h"
+#include "agent/feed.h"
+#include "agent/local.h"
+#include "agent/prepare.h"
+#include "agent/proc/proc.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SIGNALS, DOOR, LINK_IN, LINK_OUT, KEEPERS, FAREWELL_MS = 2000 };
+
+struct agent {
+    struct attempts attempts;
+    int listener, signals;
+    bool finishing;
+
+    struct door_link link;
+    int64_t epoch, last_heard;
+    struct inbox in;
+    struct buf out;
+    bool more_output;
+
+    VEC(struct pollfd) fds;
+};
+
+static void drop_link(struct agent *agent)
+{
+    door_close(&agent->link);
+    inbox_free(&agent->in);
+    buf_free(&agent->out);
+    agent->more_output = false;
+    for (struct attempt *attempt = agent->attempts.first; attempt; attempt = attempt->next)
+        feed_follow(attempt, -1);
+}
+
+static void accept_link(struct agent *agent)
+{
+    struct door_link link;
+    if (!door_accept(agent->listener, &link))
+        return;
+    struct buf greeting = {0};
+    buf_puts(&greeting, WIRE_GREETING);
+    if (link.epoch < agent->epoch) {
+        message_encode(&greeting, &(struct message){.type = MSG_REFUSED});
+        buf_flush(&greeting, link.out);
+        buf_free(&greeting);
+        door_close(&link);
+        return;
+    }
+    drop_link(agent);
+    agent->link = link;
+    agent->epoch = link.epoch;
+    agent->last_heard = clock_steady();
+    agent->out = greeting;
+    message_encode(&agent->out,
+                   &(struct message){MSG_HELLO, .hello = {proc_boot(), clock_steady()}});
+}
+
+static void obey(struct agent *agent, struct message *message)
+{
+    struct attempts *all = &agent->attempts;
+    struct attempt *attempt = attempts_find(all, message->task, message->attempt);
+    switch (message->type) {
+    case MSG_PING:
+        message->type = MSG_PONG;
+        message->clock.clock = clock_steady();
+        message_encode(&agent->out, message);
+        break;
+    case MSG_CHECK:
+        prepare_task(message, &agent->out);
+        break;
+    case MSG_PREPARE:
+        agent->finishing = false;
+        prepare_host(&message->prepare, &agent->out);
+        break;
+    case MSG_START:
+        feed_follow(attempt ? attempt : attempts_start(all, message), message->launch.offset);
+        break;
+    case MSG_FOLLOW:
+        feed_follow(attempt ? attempt : attempts_add_lost(all, message->task, message->attempt),
+                    message->span.offset);
+        break;
+    case MSG_ACK:
+        if (attempt)
+            spool_release(attempt->dir, message->span.offset);
+        break;
+    case MSG_STOP:
+    case MSG_SIGNAL:
+        if (attempt)
+            attempt_command(attempt, message);
+        break;
+    case MSG_FINISH:
+        agent->finishing = true;
+        for (attempt = all->first; attempt; attempt = attempt->next)
+            attempt_command(attempt, &(struct message){MSG_STOP, .signal = SIGKILL});
+        break;
+    default:
+        break;
+    }
+}
+
+static void hear_link(struct agent *agent)
+{
+    bool open = inbox_fill(&agent->in, agent->link.in);
+    for (struct message message; inbox_take(&agent->in, &message);)
+        obey(agent, &message);
+    agent->last_heard = clock_steady();
+    if (!open || agent->in.broken)
+        drop_link(agent);
+}
+
+static void feed_link(struct agent *agent)
+{
+    if (agent->link.out < 0)
+        return;
+    agent->more_output = feed_fill(&agent->attempts, &agent->out);
+    if (!buf_flush(&agent->out, agent->link.out))
+        drop_link(agent);
+}
+
+static void wait_for_work(struct agent *agent)
+{
+    bool writing = agent->out.len || agent->more_output;
+    int64_t wake = agent->link.in < 0 ? NEVER : agent->last_heard + WIRE_SILENCE_MS;
+    agent->fds.len = 0;
+    vec_push(NULL, &agent->fds, (struct pollfd){agent->signals, POLLIN, 0});
+    vec_push(NULL, &agent->fds, (struct pollfd){agent->listener, POLLIN, 0});
+    vec_push(NULL, &agent->fds, (struct pollfd){agent->link.in, POLLIN, 0});
+    vec_push(NULL, &agent->fds, (struct pollfd){writing ? agent->link.out : -1, POLLOUT, 0});
+    for (struct attempt *attempt = agent->attempts.first; attempt; attempt = attempt->next) {
+        vec_push(NULL, &agent->fds, (struct pollfd){attempt->keeper, POLLIN, 0});
+        wake = LESSER(wake, attempt->sweep_next);
+    }
+    poll(agent->fds.at, (nfds_t)agent->fds.len, clock_timeout(wake));
+}
+
+/* Returns false when the agent has been told to die; keepers and tasks then run on. */
+static bool turn(struct agent *agent)
+{
+    wait_for_work(agent);
+    const struct pollfd *fds = agent->fds.at, *keeper = fds + KEEPERS;
+    if (fds[SIGNALS].revents && local_take_signals(agent->signals))
+        return false;
+    while (fds[SIGNALS].revents && waitpid(-1, NULL, WNOHANG) > 0)
+        ;
+    for (struct attempt *attempt = agent->attempts.first; attempt; attempt = attempt->next) {
+        if (keeper++->revents)
+            attempt_hear(attempt);
+        if (clock_steady() >= attempt->sweep_next)
+            attempt_sweep(&agent->attempts, attempt);
+    }
+    if (fds[LINK_IN].revents)
+        hear_link(agent);
+    else if (agent->link.in >= 0 && clock_steady() >= agent->last_heard + WIRE_SILENCE_MS)
+        drop_link(agent);
+    if (fds[DOOR].revents)
+        accept_link(agent);
+    feed_link(agent);
+    return true;
+}
+
+static bool is_done(const struct agent *agent)
+{
+    for (const struct attempt *attempt = agent->attempts.first; attempt; attempt = attempt->next)
+        if (!agent->finishing || !attempt_over(attempt))
+            return false;
+    return agent->finishing || agent->link.in < 0;
+}
+
+static void leave(struct agent *agent, const char *base)
+{
+    while (waitpid(-1, NULL, 0) > 0) /* keepers, in the act of exiting */
+        ;
+    int lock = door_lock(base);
+    dir_remove(agent->attempts.dir);
+    fd_close(&agent->listener);
+    fd_close(&lock);
+    message_encode(&agent->out, &(struct message){.type = MSG_BYE});
+    while (agent->link.out >= 0 && buf_flush(&agent->out, agent->link.out) && agent->out.len &&
+           poll(&(struct pollfd){agent->link.out, POLLOUT, 0}, 1, FAREWELL_MS) > 0)
+        ;
+}
+
+void serve(const char *base, const char *id, int listener)
+{
+    static struct agent agent = {.link = {-1, -1, -1, 0}};
+    agent.attempts = (struct attempts){.id = id, .dir = xprintf("%s/%s", base, id)};
+    agent.listener = listener;
+    agent.signals = local_detach();
+    attempts_recover(&agent.attempts);
+    accept_link(&agent);
+    while (!is_done(&agent))
+        if (!turn(&agent))
+            return;
+    leave(&agent, base);
+}

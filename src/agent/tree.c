@@ -1,0 +1,93 @@
+#include "agent/tree.h"
+
+#include "base/text.h"
+
+#include <unistd.h>
+
+static int place_of(const processes *list, pid_t pid)
+{
+    for (int low = 0, high = list->len; low < high;) {
+        int middle = (low + high) / 2;
+        if (list->at[middle].pid == pid)
+            return middle;
+        if (list->at[middle].pid < pid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return -1;
+}
+
+processes tree_select(struct arena *arena, const processes *all,
+                      bool (*chosen)(const struct process *, const void *context),
+                      const void *context)
+{
+    bool *inside = arena_alloc(arena, (size_t)all->len);
+    for (int i = 0; i < all->len; i++)
+        inside[i] = chosen(&all->at[i], context);
+    /* A child's pid is above its parent's until pids wrap, so one pass nearly always does it. */
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (int i = 0; i < all->len; i++) {
+            int parent = inside[i] ? -1 : place_of(all, all->at[i].parent);
+            if (parent >= 0 && inside[parent])
+                grew = inside[i] = true;
+        }
+    }
+    processes tree = {0};
+    for (int i = 0; i < all->len; i++)
+        if (inside[i])
+            vec_push(arena, &tree, all->at[i]);
+    return tree;
+}
+
+static bool is_child_of(const struct process *process, const void *parent)
+{
+    return process->parent == *(const pid_t *)parent;
+}
+
+processes tree_below_self(struct arena *arena)
+{
+    pid_t self = getpid();
+    processes all = proc_list(arena);
+    return tree_select(arena, &all, is_child_of, &self);
+}
+
+/*
+ * The head of the shell's foreground pipeline: its oldest child that does not ignore SIGQUIT, as
+ * those started with & do. Failing that, the youngest, for a wrapper's `program & wait`.
+ */
+static const struct process *foreground_child(const processes *tree, pid_t shell)
+{
+    const struct process *first = NULL, *last = NULL;
+    vec_each(process, tree) {
+        if (process->parent != shell || process->state == 'Z')
+            continue;
+        if (!process->background && (!first || process->birth < first->birth))
+            first = process;
+        if (!last || process->birth >= last->birth)
+            last = process;
+    }
+    return first ? first : last;
+}
+
+const struct process *tree_main_program(const processes *tree, pid_t top)
+{
+    static const char *const shells[] = {"bash", "sh",  "dash",    "ash",
+                                         "zsh",  "ksh", "busybox", NULL};
+    int place = place_of(tree, top);
+    const struct process *program = place < 0 ? NULL : &tree->at[place];
+    for (const struct process *child; program && proc_runs_one_of(program->pid, shells) &&
+                                      (child = foreground_child(tree, program->pid));)
+        program = child;
+    return program;
+}
+
+const char *tree_describe(struct arena *arena, const processes *tree)
+{
+    if (tree->len == 0)
+        return "a process that this user cannot see";
+    const struct process *first = &tree->at[0];
+    return arena_printf(arena, "pid %d (%s) in state %c%s", first->pid, first->name, first->state,
+                        tree->len > 1 ? arena_printf(arena, ", and %d more", tree->len - 1) : "");
+}

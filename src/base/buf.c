@@ -1,0 +1,121 @@
+#include "base/buf.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+char *buf_reserve(struct buf *buf, size_t len)
+{
+    size_t consumed = buf->memory ? (size_t)(buf->data - buf->memory) : 0;
+    size_t needed = buf->len + len + 1;
+    if (buf->memory && consumed + needed <= buf->size)
+        return buf->data + buf->len;
+    if (consumed)
+        memmove(buf->memory, buf->data, buf->len);
+    /* Sliding down is only worth it if it frees as much as it copies. */
+    if (!buf->memory || needed + buf->len > buf->size) {
+        buf->size = GREATER(needed + buf->len, 64);
+        buf->memory = xrealloc(buf->memory, buf->size);
+    }
+    buf->data = buf->memory;
+    buf->data[buf->len] = '\0';
+    return buf->data + buf->len;
+}
+
+void buf_commit(struct buf *buf, size_t len)
+{
+    buf->len += len;
+    buf->data[buf->len] = '\0';
+}
+
+void buf_add(struct buf *buf, const void *bytes, size_t len)
+{
+    if (len == 0)
+        return;
+    memcpy(buf_reserve(buf, len), bytes, len);
+    buf_commit(buf, len);
+}
+
+void buf_puts(struct buf *buf, const char *text)
+{
+    buf_add(buf, text, strlen(text));
+}
+
+void buf_putc(struct buf *buf, char byte)
+{
+    *buf_reserve(buf, 1) = byte;
+    buf_commit(buf, 1);
+}
+
+void buf_printf(struct buf *buf, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    int len = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    if (len <= 0)
+        return;
+    va_start(args, format);
+    vsnprintf(buf_reserve(buf, (size_t)len), (size_t)len + 1, format, args);
+    va_end(args);
+    buf_commit(buf, (size_t)len);
+}
+
+void buf_consume(struct buf *buf, size_t len)
+{
+    if (len == 0)
+        return;
+    buf->data += len;
+    buf->len -= len;
+}
+
+void buf_truncate(struct buf *buf, size_t len)
+{
+    if (len >= buf->len)
+        return;
+    buf->len = len;
+    buf->data[len] = '\0';
+}
+
+const char *buf_text(const struct buf *buf)
+{
+    return buf->data ? buf->data : "";
+}
+
+void buf_free(struct buf *buf)
+{
+    free(buf->memory);
+    *buf = (struct buf){0};
+}
+
+char *buf_finish(struct buf *buf, struct arena *arena)
+{
+    char *text = arena_copy(arena, buf->data, buf->len);
+    buf_free(buf);
+    return text;
+}
+
+ssize_t buf_read(struct buf *buf, int fd, size_t most)
+{
+    ssize_t got;
+    do
+        got = read(fd, buf_reserve(buf, most), most);
+    while (got < 0 && errno == EINTR);
+    if (got > 0)
+        buf_commit(buf, (size_t)got);
+    return got;
+}
+
+bool buf_flush(struct buf *buf, int fd)
+{
+    while (buf->len) {
+        ssize_t put = write(fd, buf->data, buf->len);
+        if (put >= 0)
+            buf_consume(buf, (size_t)put);
+        else if (errno != EINTR)
+            return errno == EAGAIN;
+    }
+    return true;
+}

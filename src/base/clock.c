@@ -1,0 +1,142 @@
+#include "base/clock.h"
+
+#include "base/mem.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define LONGEST_DURATION (3650 * DAY)
+
+static const struct unit {
+    const char *names; /* the first is the one printed */
+    int64_t length;
+} units[] = {
+    {"w week weeks", 7 * DAY},
+    {"d day days", DAY},
+    {"h hr hrs hour hours", HOUR},
+    {"m min mins minute minutes", MINUTE},
+    {"s sec secs second seconds", SECOND},
+    {"ms", 1},
+};
+
+static int64_t read_clock(clockid_t id)
+{
+    struct timespec now;
+    clock_gettime(id, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000000;
+}
+
+int64_t clock_steady(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
+int64_t clock_wall(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+int clock_timeout(int64_t deadline)
+{
+    if (deadline == NEVER)
+        return -1;
+    int64_t left = deadline - clock_steady();
+    return (int)GREATER(0, LESSER(left, HOUR));
+}
+
+static int64_t unit_length(const char *word, size_t len)
+{
+    for (int i = 0; i < COUNT(units); i++)
+        for (const char *name = units[i].names; *name; name += strspn(name, " ")) {
+            size_t name_len = strcspn(name, " ");
+            if (name_len == len && strncasecmp(name, word, len) == 0)
+                return units[i].length;
+            name += name_len;
+        }
+    return 0;
+}
+
+/* H:MM:SS only: with two fields nobody can tell hours from minutes. */
+static bool parse_clock_face(const char *text, int64_t *duration)
+{
+    int64_t seconds = 0;
+    for (int field = 0; field < 3; field++) {
+        size_t digits = strspn(text, "0123456789");
+        if (digits == 0 || digits > (field ? 2 : 4) || text[digits] != (field < 2 ? ':' : '\0'))
+            return false;
+        seconds = seconds * 60 + strtol(text, NULL, 10);
+        text += digits + 1;
+    }
+    *duration = seconds * SECOND;
+    return true;
+}
+
+bool duration_parse(const char *text, int64_t *duration)
+{
+    if (strchr(text, ':'))
+        return parse_clock_face(text, duration);
+    double total = 0;
+    const char *at = text;
+    do {
+        char *end;
+        bool first = at == text;
+        double amount = strtod(at, &end);
+        if (end == at || end != at + strspn(at, "0123456789."))
+            return false;
+        at = end + strspn(end, " ");
+        size_t len = 0;
+        while (isalpha((unsigned char)at[len]))
+            len++;
+        int64_t length = first && !*at ? SECOND : unit_length(at, len);
+        total += amount * (double)length;
+        if (length == 0 || total > (double)LONGEST_DURATION)
+            return false;
+        at += len + strspn(at + len, " ");
+    } while (*at);
+    *duration = (int64_t)(total + 0.5);
+    return true;
+}
+
+struct label duration_words(int64_t duration)
+{
+    struct label label = {"0s"};
+    size_t len = 0;
+    for (int i = 1; i < COUNT(units); i++) {
+        if (duration < units[i].length)
+            continue;
+        len += (size_t)snprintf(label.text + len, sizeof label.text - len, "%" PRId64 "%.*s",
+                                duration / units[i].length, (int)strcspn(units[i].names, " "),
+                                units[i].names);
+        duration %= units[i].length;
+    }
+    return label;
+}
+
+struct label duration_clock(int64_t duration)
+{
+    struct label label;
+    duration = GREATER(duration, 0);
+    int days = (int)(duration / DAY), hours = (int)(duration % DAY / HOUR);
+    int minutes = (int)(duration % HOUR / MINUTE), seconds = (int)(duration % MINUTE / SECOND);
+    if (days)
+        snprintf(label.text, sizeof label.text, "%dd %02d:%02d", days, hours, minutes);
+    else if (hours)
+        snprintf(label.text, sizeof label.text, "%d:%02d:%02d", hours, minutes, seconds);
+    else
+        snprintf(label.text, sizeof label.text, "%d:%02d", minutes, seconds);
+    return label;
+}
+
+struct label time_local(int64_t wall, const char *strftime_format)
+{
+    struct label label = {""};
+    time_t seconds = (time_t)(wall / SECOND);
+    struct tm parts;
+    if (localtime_r(&seconds, &parts))
+        strftime(label.text, sizeof label.text, strftime_format, &parts);
+    return label;
+}

@@ -1,0 +1,30 @@
+/* Time. Every instant and duration in rankmux is a count of milliseconds. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SECOND INT64_C(1000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+#define NEVER INT64_MAX
+
+/* Never steps, and goes on counting while the machine is suspended. */
+int64_t clock_steady(void);
+int64_t clock_wall(void);
+
+/* The timeout to give poll(2) so that it returns at the steady time `deadline`. */
+int clock_timeout(int64_t deadline);
+
+/* Reads "90", "90s", "1h30m", "1.5 hours", "500ms" or "1:30:00". */
+bool duration_parse(const char *text, int64_t *duration);
+
+/* A short text returned by value, for use within one expression. */
+struct label {
+    char text[48];
+};
+
+struct label duration_words(int64_t duration); /* 1m30s */
+struct label duration_clock(int64_t duration); /* 1:30, 2:01:30, 3d 02:01 */
+struct label time_local(int64_t wall, const char *strftime_format);

@@ -1,0 +1,165 @@
+#include "base/file.h"
+
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool file_read(const char *path, size_t limit, struct buf *out)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t got;
+    do
+        got = buf_read(out, fd, GREATER(out->len, 4096));
+    while (got > 0 && out->len <= limit);
+    int cause = got > 0 ? EFBIG : errno;
+    close(fd);
+    errno = cause;
+    return got == 0;
+}
+
+bool file_replace(const char *path, const void *bytes, size_t len)
+{
+    char *scratch = xprintf("%s.XXXXXX", path);
+    int fd = mkostemp(scratch, O_CLOEXEC);
+    bool ok = fd >= 0 && file_write_at(fd, bytes, len, 0) && rename(scratch, path) == 0;
+    int cause = errno;
+    if (fd >= 0 && !ok)
+        unlink(scratch);
+    fd_close(&fd);
+    free(scratch);
+    errno = cause;
+    return ok;
+}
+
+bool file_write_at(int fd, const void *bytes, size_t len, int64_t offset)
+{
+    for (size_t done = 0; done < len;) {
+        ssize_t put = pwrite(fd, (const char *)bytes + done, len - done, offset + (int64_t)done);
+        if (put >= 0)
+            done += (size_t)put;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+int64_t file_size(int fd)
+{
+    struct stat info;
+    return fstat(fd, &info) == 0 ? info.st_size : 0;
+}
+
+bool dir_make(const char *path)
+{
+    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+        return true;
+    char *partial = xstrdup(path);
+    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(partial, 0700);
+        *slash = '/';
+    }
+    free(partial);
+    return mkdir(path, 0700) == 0 || errno == EEXIST;
+}
+
+strings dir_list(struct arena *arena, const char *path)
+{
+    strings names = {0};
+    DIR *dir = opendir(path);
+    if (!dir)
+        return names;
+    for (struct dirent *entry; (entry = readdir(dir));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            vec_push(arena, &names, arena_strdup(arena, entry->d_name));
+    closedir(dir);
+    return names;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+{
+    (void)info, (void)type, (void)walk;
+    return remove(path) == 0 || errno == ENOENT ? 0 : -1;
+}
+
+bool dir_remove(const char *path)
+{
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
+}
+
+char *path_resolve(struct arena *arena, const char *base, const char *path)
+{
+    const char *home = getenv("HOME");
+    if (home && path[0] == '~' && (path[1] == '/' || !path[1]))
+        return arena_printf(arena, "%s%s", home, path + 1);
+    while (text_starts(path, "./"))
+        path += 1 + strspn(path + 1, "/");
+    if (path[0] == '/')
+        return arena_strdup(arena, path);
+    if (!*path || strcmp(path, ".") == 0)
+        return arena_strdup(arena, base);
+    return arena_printf(arena, "%s%s%s", base, text_ends(base, "/") ? "" : "/", path);
+}
+
+void fd_set_nonblocking(int fd)
+{
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+}
+
+void fd_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+void fd_close_others(const int *keep, int count)
+{
+    struct arena arena = {0};
+    strings open_now = dir_list(&arena, "/proc/self/fd");
+    vec_each(name, &open_now) {
+        int64_t fd;
+        bool unwanted = number_parse(*name, STDERR_FILENO + 1, INT_MAX, &fd);
+        for (int i = 0; i < count && unwanted; i++)
+            unwanted = keep[i] != fd;
+        if (unwanted)
+            close((int)fd);
+    }
+    arena_free(&arena);
+}
+
+void fd_silence_standard(void)
+{
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd <= STDERR_FILENO && null >= 0; fd++)
+        dup2(null, fd);
+    if (null > STDERR_FILENO)
+        close(null);
+}
+
+static struct rlimit inherited_limit;
+
+void fd_limit_raise(void)
+{
+    if (getrlimit(RLIMIT_NOFILE, &inherited_limit) == 0)
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){inherited_limit.rlim_max, inherited_limit.rlim_max});
+}
+
+void fd_limit_restore(void)
+{
+    if (inherited_limit.rlim_max)
+        setrlimit(RLIMIT_NOFILE, &inherited_limit);
+}

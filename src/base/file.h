@@ -1,0 +1,39 @@
+/* Files, directories and descriptors. On failure these leave the cause in errno. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Appends the whole file; EFBIG past `limit` bytes. */
+bool file_read(const char *path, size_t limit, struct buf *out);
+
+/* Puts a file of mode 0600 in place by rename, so that no reader sees half of it. */
+bool file_replace(const char *path, const void *bytes, size_t len);
+
+/* Writes all of `bytes` at `offset`, or fails having written some. */
+bool file_write_at(int fd, const void *bytes, size_t len, int64_t offset);
+int64_t file_size(int fd);
+
+/* Makes `path` and its missing parents, with mode 0700. */
+bool dir_make(const char *path);
+
+/* The names in a directory, but for . and .., in no order; none if it cannot be read. */
+strings dir_list(struct arena *arena, const char *path);
+
+/* Removes `path` and all below it, following no link. A missing one is no failure. */
+bool dir_remove(const char *path);
+
+/* `path` as seen from the directory `base`, with a leading ~ standing for $HOME. */
+char *path_resolve(struct arena *arena, const char *base, const char *path);
+
+void fd_set_nonblocking(int fd);
+void fd_close(int *fd); /* unless it is -1, which it is afterwards */
+
+/* Closes every descriptor above standard error but the `count` in `keep`. */
+void fd_close_others(const int *keep, int count);
+
+/* Points standard input, output and error at /dev/null. */
+void fd_silence_standard(void);
+
+/* Lifts the soft limit on open files to the hard one, and lowers it again. */
+void fd_limit_raise(void);
+void fd_limit_restore(void);

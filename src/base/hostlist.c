@@ -1,0 +1,182 @@
+#include "base/hostlist.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_DIGITS = 9, MOST_BRACKETS = 8 };
+
+size_t hostlist_item_length(const char *text)
+{
+    size_t len = 0;
+    for (bool inside = false; text[len] && (inside || !strchr(BLANKS ",\n", text[len])); len++)
+        inside = text[len] == '[' || (inside && text[len] != ']');
+    return len;
+}
+
+struct range {
+    long first, last;
+    int width;
+};
+
+static bool read_bound(const char **at, long *bound, int *digits)
+{
+    *at += strspn(*at, BLANKS);
+    *digits = (int)strspn(*at, DIGITS);
+    *bound = strtol(*at, NULL, 10);
+    *at += *digits;
+    *at += strspn(*at, BLANKS);
+    return *digits > 0 && *digits <= MOST_DIGITS;
+}
+
+/* Reads "7" or "01-04", and stops on the comma or bracket after it. */
+static bool read_range(const char **at, struct range *range, struct error *err)
+{
+    int digits;
+    bool ok = read_bound(at, &range->first, &range->width);
+    range->last = range->first;
+    if (ok && **at == '-') {
+        ++*at;
+        ok = read_bound(at, &range->last, &digits);
+    }
+    if (!ok || (**at != ',' && **at != ']'))
+        return fail(err, "brackets hold numbers and ranges, as in gpu[01-04,07]");
+    if (range->last < range->first)
+        return fail(err, "the range runs backwards; write %ld-%ld", range->last, range->first);
+    return true;
+}
+
+/* Replaces each of `stems` by itself plus `literal` plus each number in the bracket at `at`. */
+static bool multiply(struct arena *arena, strings *stems, const char *literal, const char *at,
+                     int room, struct error *err)
+{
+    VEC(struct range) ranges = {0};
+    int64_t count = 0;
+    while (*at++ != ']') {
+        struct range range;
+        if (!read_range(&at, &range, err))
+            return false;
+        count += range.last - range.first + 1;
+        vec_push(arena, &ranges, range);
+    }
+    if (count * stems->len > room)
+        return fail(err, "that is more than the limit of %d hosts", HOSTLIST_MAX);
+    strings longer = {0};
+    vec_each(stem, stems)
+        vec_each(range, &ranges)
+            for (long n = range->first; n <= range->last; n++)
+                vec_push(arena, &longer,
+                         arena_printf(arena, "%s%s%0*ld", *stem, literal, range->width, n));
+    *stems = longer;
+    return true;
+}
+
+static bool expand_item(struct arena *arena, const char *item, strings *names, struct error *err)
+{
+    strings stems = {0};
+    vec_push(arena, &stems, "");
+    int room = HOSTLIST_MAX - names->len, brackets = 0;
+    size_t plain = 0;
+    for (const char *at = item, *open; (open = strchr(at, '[')); brackets++) {
+        const char *close = strchr(open, ']');
+        if (!close)
+            return fail(err, "a [ is never closed");
+        plain += (size_t)(open - at);
+        if (brackets == MOST_BRACKETS || plain > 255)
+            return fail(err, "that is too long for a host name");
+        at = close + 1;
+        if (memchr(open, ':', (size_t)(close - open)))
+            continue;
+        if (!multiply(arena, &stems, arena_copy(arena, item, (size_t)(open - item)), open, room,
+                      err))
+            return false;
+        item = at;
+    }
+    if (strlen(item) > 255)
+        return fail(err, "that is too long for a host name");
+    if (room < 1)
+        return fail(err, "that is more than the limit of %d hosts", HOSTLIST_MAX);
+    vec_each(stem, &stems)
+        vec_push(arena, names, arena_printf(arena, "%s%s", *stem, item));
+    return true;
+}
+
+bool hostlist_expand(struct arena *arena, const char *list, strings *names, struct error *err)
+{
+    while (*(list += strspn(list, BLANKS ",\n"))) {
+        size_t len = hostlist_item_length(list);
+        const char *item = arena_copy(arena, list, len);
+        if (!expand_item(arena, item, names, err))
+            return fail_at(err, "'%.80s'", item);
+        list += len;
+    }
+    return true;
+}
+
+/* A name taken apart round its last number. */
+struct numbered {
+    const char *name, *suffix;
+    int prefix, digits;
+    long number;
+};
+
+static struct numbered take_apart(const char *name)
+{
+    int end = (int)strlen(name);
+    while (end && !strchr(DIGITS, name[end - 1]))
+        end--;
+    int start = end;
+    while (start && strchr(DIGITS, name[start - 1]))
+        start--;
+    bool foldable = end - start <= MOST_DIGITS && !strchr(name, '[');
+    return (struct numbered){name, name + end, start, foldable ? end - start : 0,
+                             strtol(name + start, NULL, 10)};
+}
+
+static bool same_family(const struct numbered *a, const struct numbered *b)
+{
+    return a->digits && b->digits && a->prefix == b->prefix &&
+           strncmp(a->name, b->name, (size_t)a->prefix) == 0 && strcmp(a->suffix, b->suffix) == 0;
+}
+
+/* Whether a range that starts at `first` spells its element `step` as `next` is spelt. */
+static bool continues(const struct numbered *first, int step, const struct numbered *next)
+{
+    bool padded = next->name[next->prefix] == '0';
+    return next->number == first->number + step &&
+           (next->digits == first->digits || (next->digits > first->digits && !padded));
+}
+
+static void fold_family(struct buf *out, const struct numbered *family, int count)
+{
+    buf_printf(out, "%.*s[", family->prefix, family->name);
+    for (int i = 0, run; i < count; i += run) {
+        const struct numbered *first = &family[i];
+        for (run = 1; i + run < count && continues(first, run, first + run);)
+            run++;
+        buf_printf(out, "%s%0*ld", i ? "," : "", first->digits, first->number);
+        if (run > 1)
+            buf_printf(out, "-%0*ld", first->digits, first[run - 1].number);
+    }
+    buf_printf(out, "]%s", family->suffix);
+}
+
+char *hostlist_fold(struct arena *arena, const strings *names)
+{
+    struct buf out = {0};
+    struct numbered *parts = xalloc((size_t)names->len * sizeof *parts);
+    for (int i = 0; i < names->len; i++)
+        parts[i] = take_apart(names->at[i]);
+    for (int i = 0, count; i < names->len; i += count) {
+        for (count = 1; i + count < names->len && same_family(&parts[i], &parts[i + count]);)
+            count++;
+        buf_puts(&out, i ? "," : "");
+        if (count == 1)
+            buf_puts(&out, names->at[i]);
+        else
+            fold_family(&out, &parts[i], count);
+    }
+    free(parts);
+    return buf_finish(&out, arena);
+}

@@ -1,0 +1,117 @@
+#include "base/mem.h"
+
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLOCK_SIZE = 8192 };
+
+struct arena_block {
+    struct arena_block *next;
+    size_t used, size;
+    alignas(max_align_t) char data[];
+};
+
+static void *checked(void *memory)
+{
+    if (!memory) {
+        fputs("rankmux: out of memory\n", stderr);
+        abort();
+    }
+    return memory;
+}
+
+void *xalloc(size_t size)
+{
+    return checked(calloc(1, size ? size : 1));
+}
+
+void *xrealloc(void *old, size_t size)
+{
+    return checked(realloc(old, size ? size : 1));
+}
+
+char *xstrdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+static char *format_on_heap(const char *format, va_list args)
+{
+    char *text;
+    return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *xprintf(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = format_on_heap(format, args);
+    va_end(args);
+    return text;
+}
+
+void replace_string(char **slot, const char *text)
+{
+    char *copy = text ? xstrdup(text) : NULL;
+    free(*slot);
+    *slot = copy;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    struct arena_block *block = arena->blocks;
+    if (!block || block->size - block->used < size) {
+        size_t room = GREATER(size, BLOCK_SIZE);
+        block = xalloc(sizeof *block + room);
+        block->size = room;
+        block->next = arena->blocks;
+        arena->blocks = block;
+    }
+    block->used += size;
+    return block->data + block->used - size;
+}
+
+char *arena_copy(struct arena *arena, const char *text, size_t len)
+{
+    char *copy = arena_alloc(arena, len + 1);
+    return len ? memcpy(copy, text, len) : copy;
+}
+
+char *arena_strdup(struct arena *arena, const char *text)
+{
+    return text ? arena_copy(arena, text, strlen(text)) : NULL;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = format_on_heap(format, args);
+    va_end(args);
+    char *copy = arena_strdup(arena, text);
+    free(text);
+    return copy;
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->blocks) {
+        struct arena_block *block = arena->blocks;
+        arena->blocks = block->next;
+        free(block);
+    }
+}
+
+void *vec_grow(struct arena *arena, void *items, int len, int *cap, size_t item_size)
+{
+    if (items && len < *cap)
+        return items;
+    *cap = GREATER(len * 2, 4);
+    if (!arena)
+        return xrealloc(items, (size_t)*cap * item_size);
+    void *larger = arena_alloc(arena, (size_t)*cap * item_size);
+    return items ? memcpy(larger, items, (size_t)len * item_size) : larger;
+}

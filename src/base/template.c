@@ -1,0 +1,58 @@
+#include "base/template.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+size_t variable_name_length(const char *text)
+{
+    return *text && strchr(LETTERS "_", *text) ? strspn(text, LETTERS DIGITS "_") : 0;
+}
+
+bool variable_name_valid(const char *text)
+{
+    return *text && !text[variable_name_length(text)];
+}
+
+void template_add_plain(struct buf *out, const char *text, size_t len)
+{
+    for (size_t i = 0; i < len; i++) {
+        if (strchr("\\${", text[i]))
+            buf_putc(out, '\\');
+        buf_putc(out, text[i]);
+    }
+}
+
+char *template_plain(struct arena *arena, const char *text)
+{
+    struct buf out = {0};
+    template_add_plain(&out, text, strlen(text));
+    return buf_finish(&out, arena);
+}
+
+bool template_next(const char **at, struct buf *plain, struct buf *name)
+{
+    const char *p = *at;
+    for (; *p; p++) {
+        size_t len = p[0] == '$' && p[1] == '{' ? variable_name_length(p + 2) : 0;
+        if (len && p[2 + len] == '}') {
+            buf_truncate(name, 0);
+            buf_add(name, p + 2, len);
+            *at = p + len + 3;
+            return true;
+        }
+        p += p[0] == '\\' && p[1];
+        buf_putc(plain, *p);
+    }
+    *at = p;
+    return false;
+}
+
+char *template_show(struct arena *arena, const char *template)
+{
+    struct buf out = {0}, name = {0};
+    while (template_next(&template, &out, &name))
+        buf_printf(&out, "${%s}", name.data);
+    buf_free(&name);
+    return buf_finish(&out, arena);
+}

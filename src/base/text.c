@@ -1,0 +1,186 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool text_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool text_starts(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends(const char *text, const char *suffix)
+{
+    size_t len = strlen(text), suffix_len = strlen(suffix);
+    return len >= suffix_len && strcmp(text + len - suffix_len, suffix) == 0;
+}
+
+bool text_only(const char *text, const char *allowed)
+{
+    return *text && !text[strspn(text, allowed)];
+}
+
+char *text_trim(char *text)
+{
+    text += strspn(text, " \t\r\n");
+    size_t len = strlen(text);
+    while (len && strchr(" \t\r\n", text[len - 1]))
+        text[--len] = '\0';
+    return text;
+}
+
+strings text_split(struct arena *arena, const char *text, const char *separators)
+{
+    strings pieces = {0};
+    while (*(text += strspn(text, separators))) {
+        size_t len = strcspn(text, separators);
+        vec_push(arena, &pieces, arena_copy(arena, text, len));
+        text += len;
+    }
+    return pieces;
+}
+
+char *text_join(struct arena *arena, const strings *items, const char *separator)
+{
+    struct buf out = {0};
+    for (int i = 0; i < items->len; i++)
+        buf_printf(&out, "%s%s", i ? separator : "", items->at[i]);
+    return buf_finish(&out, arena);
+}
+
+int text_index(const char *const *names, const char *text)
+{
+    for (int i = 0; names[i]; i++)
+        if (text_equal(names[i], text))
+            return i;
+    return -1;
+}
+
+const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+bool number_parse(const char *text, int64_t least, int64_t most, int64_t *number)
+{
+    if (!text_only(text, DIGITS))
+        return false;
+    errno = 0;
+    *number = strtoll(text, NULL, 10);
+    return errno == 0 && *number >= least && *number <= most;
+}
+
+bool bool_parse(const char *text, bool *value)
+{
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (int i = 0; i < COUNT(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *value = i % 2;
+            return true;
+        }
+    return false;
+}
+
+static const char size_units[] = "KMGT";
+
+bool size_parse(const char *text, int64_t *size)
+{
+    char *end;
+    double amount = strtod(text, &end);
+    if (end == text || end != text + strspn(text, DIGITS "."))
+        return false;
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(size_units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        amount *= (double)(INT64_C(1024) << 10 * (unit - size_units));
+        end += 1 + (end[1] == 'i');
+    }
+    if ((*end && strcasecmp(end, "b") != 0) || amount > 1e18)
+        return false;
+    *size = (int64_t)amount;
+    return true;
+}
+
+struct label size_words(int64_t size)
+{
+    struct label label;
+    double amount = (double)size;
+    int unit = -1;
+    for (; amount >= 1024 && size_units[unit + 1]; unit++)
+        amount /= 1024;
+    if (unit < 0)
+        snprintf(label.text, sizeof label.text, "%d byte%s", (int)size, plural(size));
+    else
+        snprintf(label.text, sizeof label.text, "%.4g%c", amount, size_units[unit]);
+    return label;
+}
+
+bool shell_plain(const char *word)
+{
+    return text_only(word, LETTERS DIGITS "_-+./:,@%=");
+}
+
+void shell_quote(struct buf *out, const char *word)
+{
+    if (shell_plain(word)) {
+        buf_puts(out, word);
+        return;
+    }
+    buf_putc(out, '\'');
+    for (; *word; word++)
+        if (*word == '\'')
+            buf_puts(out, "'\\''");
+        else
+            buf_putc(out, *word);
+    buf_putc(out, '\'');
+}
+
+enum { LONGEST_SPELLED = 63 };
+
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)(a == '-' ? '_' : a)) ==
+           tolower((unsigned char)(b == '-' ? '_' : b));
+}
+
+/* Insertions, deletions, changes and swaps of neighbours that turn `a` into `b`. */
+static int edit_distance(const char *a, int a_len, const char *b, int b_len)
+{
+    int cost[LONGEST_SPELLED + 1][LONGEST_SPELLED + 1] = {{0}};
+    for (int i = 0; i <= a_len; i++)
+        for (int j = 0; j <= b_len; j++) {
+            int best = i + j;
+            if (i && j) {
+                best = cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
+                best = LESSER(best, LESSER(cost[i - 1][j], cost[i][j - 1]) + 1);
+            }
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = LESSER(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    return cost[a_len][b_len];
+}
+
+void speller_offer(struct speller *speller, const char *candidate)
+{
+    const char *typed = speller->typed;
+    size_t typed_len = strlen(typed), len = strlen(candidate);
+    if (typed_len > LONGEST_SPELLED || len > LONGEST_SPELLED)
+        return;
+    int distance = edit_distance(typed, (int)typed_len, candidate, (int)len);
+    bool part = LESSER(typed_len, len) >= 3 &&
+                (strcasestr(candidate, typed) || strcasestr(typed, candidate));
+    if (!part && distance > ((int)GREATER(typed_len, len) + 1) / 3)
+        return;
+    if (!speller->best || distance < speller->distance) {
+        speller->best = candidate;
+        speller->distance = distance;
+    }
+}

@@ -1,0 +1,50 @@
+/* Reading, quoting and spell-checking strings. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/clock.h"
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define BLANKS " \t"
+
+bool text_equal(const char *a, const char *b); /* either may be NULL */
+bool text_starts(const char *text, const char *prefix);
+bool text_ends(const char *text, const char *suffix);
+
+/* Whether `text` is not empty and has only characters of `allowed`. */
+bool text_only(const char *text, const char *allowed);
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+/* The non-empty pieces between any of `separators`. */
+strings text_split(struct arena *arena, const char *text, const char *separators);
+char *text_join(struct arena *arena, const strings *items, const char *separator);
+
+/* The place of `text` in the NULL-terminated `names`, or -1. */
+int text_index(const char *const *names, const char *text);
+
+/* "s" unless `count` is 1. */
+const char *plural(int64_t count);
+
+/* Decimal digits alone, within [least, most]. */
+bool number_parse(const char *text, int64_t least, int64_t most, int64_t *number);
+bool bool_parse(const char *text, bool *value);
+
+/* "512", "64K", "1.5G", "2 GiB": powers of 1024. */
+bool size_parse(const char *text, int64_t *size);
+struct label size_words(int64_t size);
+
+/* Appends `word` so that a POSIX shell reads it back as that one word. */
+void shell_quote(struct buf *out, const char *word);
+bool shell_plain(const char *word); /* needs no quotes */
+
+/* Finds the known name nearest to a mistyped one. Set `typed`, then offer each candidate. */
+struct speller {
+    const char *typed;
+    const char *best; /* NULL while nothing offered is near enough */
+    int distance;
+};
+
+void speller_offer(struct speller *speller, const char *candidate);

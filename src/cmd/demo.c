@@ -1,0 +1,58 @@
+#include "base/embed.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+#include "store/home.h"
+#include "ui/ui.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+EMBED(demo_script, DEMO_PATH);
+
+static bool on_path(struct arena *arena, const char *program)
+{
+    const char *path = getenv("PATH");
+    strings dirs = text_split(arena, path ? path : "/usr/bin:/bin", ":");
+    vec_each(dir, &dirs)
+        if (access(arena_printf(arena, "%s/%s", *dir, program), X_OK) == 0)
+            return true;
+    return false;
+}
+
+static int run_demo(struct args *args)
+{
+    struct arena *arena = &args->arena;
+    const char *home = home_path(arena), *script = arena_printf(arena, "%s/demo.py", home);
+    if (!on_path(arena, "python3")) {
+        say("the demo is a Python script, and there is no python3 on PATH; install it");
+        return EXIT_CANNOT;
+    }
+    if (!dir_make(home) ||
+        !file_replace(script, demo_script,
+                      (size_t)((uintptr_t)demo_script_end - (uintptr_t)demo_script))) {
+        say("cannot write %s: %s; set RANKMUX_HOME to a directory of yours", script,
+            strerror(errno));
+        return EXIT_CANNOT;
+    }
+    /* In the panes it lasts long enough to try the keys. */
+    struct error unused;
+    bool follow = args_value(args, "follow"), brief = follow || !ui_possible(&unused);
+    const char *argv[] = {"--follow", "--name",  "demo", "-n",       "4",
+                          "--",       "python3", script, "--epochs", brief ? "5" : "80",
+                          NULL};
+    struct args run = {.verb = &verb_run};
+    int code = args_parse(&run, (char **)argv + !follow, &unused) ? verb_run.run(&run) : EXIT_USAGE;
+    arena_free(&run.arena);
+    return code;
+}
+
+static const struct flag flags[] = {
+    {"follow", 'f', NULL, "print lines instead of opening the panes"}, {0}};
+
+const struct verb verb_demo = {
+    "demo", "[--follow]", "train a small model with four ranks on this machine", flags, 0,
+    false,  run_demo};

@@ -1,0 +1,69 @@
+#include "cmd/verb.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { FLAG_WIDTH = 28 };
+
+static void print_flag(struct arena *arena, char letter, const char *flag, const char *argument,
+                       const char *help)
+{
+    const char *left =
+        arena_printf(arena, "%s %s%s%s", letter ? arena_printf(arena, "-%c,", letter) : "   ", flag,
+                     argument ? " " : "", argument ? argument : "");
+    if (strlen(left) > FLAG_WIDTH)
+        printf("  %s\n  %*s  %s\n", left, FLAG_WIDTH, "", help);
+    else
+        printf("  %-*s  %s\n", FLAG_WIDTH, left, help);
+}
+
+static void print_keys(struct arena *arena, enum key_scope scope, const char *title)
+{
+    printf("\n%s\n", title);
+    for (const struct key *key = keys; key < keys + key_count; key++)
+        if (key->scope == scope)
+            print_flag(arena, key->letter, key_flag(arena, key), key->argument,
+                       key->fallback ? arena_printf(arena, "%s (%s)", key->help, key->fallback)
+                                     : key->help);
+}
+
+void help_print_verb(const struct verb *verb)
+{
+    struct arena arena = {0};
+    strings forms = text_split(&arena, verb->usage, "\n");
+    for (int i = 0; i < forms.len; i++)
+        printf("%s rankmux %s %s\n", i ? "      " : "usage:", verb->name, forms.at[i]);
+    if (verb->summary)
+        printf("\n%c%s.\n", toupper((unsigned char)verb->summary[0]), verb->summary + 1);
+    if (verb->flags)
+        putchar('\n');
+    for (const struct flag *flag = verb->flags; flag && flag->name; flag++)
+        print_flag(&arena, flag->letter, arena_printf(&arena, "--%s", flag->name), flag->argument,
+                   flag->help);
+    if (verb->takes_experiment) {
+        print_keys(&arena, SCOPE_RUN,
+                   "Each key of the experiment file is a flag too, and wins over the file:");
+        print_keys(&arena, SCOPE_ROLE, "For every role:");
+        print_keys(&arena, SCOPE_SSH, "From [ssh]:");
+    } else if (strstr(verb->usage, "[RUN")) {
+        puts("\nRUN is cifar.2, or cifar for the newest of that name. Left out, it is the live "
+             "run.");
+    }
+    arena_free(&arena);
+}
+
+void help_print_overview(const struct verb *const *verbs)
+{
+    puts("usage: rankmux VERB [FLAGS] ...\n\n"
+         "Starts one task per rank on your hosts, and shows them in live panes.\n");
+    for (; *verbs; verbs++)
+        if ((*verbs)->summary)
+            printf("  %-9s %s\n", (*verbs)->name, (*verbs)->summary);
+    puts("\nTry: rankmux demo\n"
+         "     rankmux run -n 4 -- python train.py\n"
+         "     rankmux run -H hosts train.ini\n\n"
+         "Each verb has --help. rankmux --version gives the version; man rankmux, the rest.");
+}

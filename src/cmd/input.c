@@ -1,0 +1,83 @@
+#include "cmd/input.h"
+
+#include "base/text.h"
+#include "cmd/say.h"
+#include "launcher/launcher.h"
+#include "plan/plan.h"
+#include "spec/spec.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As the shell spells it: a path through a link is likelier than its target to exist on a host. */
+static const char *current_directory(struct arena *arena)
+{
+    char *path = get_current_dir_name();
+    const char *copy = arena_strdup(arena, path);
+    free(path);
+    return copy;
+}
+
+static bool check_file(const char *file, struct error *err)
+{
+    if (file && (text_ends(file, ".py") || text_ends(file, ".sh")))
+        return fail(err, "%s is no experiment file; to run it, write -- %s %s", file,
+                    text_ends(file, ".py") ? "python3" : "sh", file);
+    if (file && access(file, F_OK) != 0)
+        return fail(err, "%s: %s%s", file, strerror(errno),
+                    strchr(file, '.') ? "" : "; a command goes after --");
+    return true;
+}
+
+static bool choose_launcher(struct experiment *experiment, struct error *err)
+{
+    const struct launcher *launcher = launcher_find(experiment->launcher, err);
+    if (launcher)
+        experiment->launcher = launcher->name;
+    return launcher != NULL;
+}
+
+int input_plan(struct args *args, struct run *run)
+{
+    struct error err;
+    struct spec_input input = {
+        .file = args_operand(args, 0),
+        .overrides = args_values(args, "set"),
+        .variables = args_values(args, "env"),
+        .words = args->words,
+        .cwd = current_directory(&run->arena),
+        .environment = environ,
+    };
+    if (!input.cwd) {
+        say("cannot tell the current directory: %s", strerror(errno));
+        return EXIT_USAGE;
+    }
+    vec_each(given, &args->given)
+        if (given->key)
+            spec_add_flag(&run->arena, &input, given->key, given->spelling, given->value);
+    struct experiment *experiment = &run->experiment;
+    if (!check_file(input.file, &err) || !spec_load(&run->arena, &input, experiment, &err) ||
+        !(choose_launcher(experiment, &err) ||
+          fail_at(&err, "%s", pairs_get(&experiment->origins, "launcher"))) ||
+        !plan_make(run, &err))
+        return complain(EXIT_USAGE, &err);
+    vec_each(notice, &experiment->notices)
+        say("%s", *notice);
+    return 0;
+}
+
+const char *input_extent(struct arena *arena, const struct run *run)
+{
+    const struct experiment *experiment = &run->experiment;
+    bool *used = arena_alloc(arena, (size_t)experiment->hosts.len);
+    int hosts = 0;
+    vec_each(task, &run->tasks) {
+        hosts += !used[task->host];
+        used[task->host] = true;
+    }
+    const char *where = hosts > 1 ? arena_printf(arena, "%d hosts", hosts)
+                                  : experiment->hosts.at[run->tasks.at[0].host].name;
+    return arena_printf(arena, "%d task%s on %s", run->tasks.len, plural(run->tasks.len), where);
+}

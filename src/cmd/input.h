@@ -1,0 +1,21 @@
+/* What run, plan and demo share: from a command line to a planned run. */
+#pragma once
+
+#include "cmd/verb.h"
+#include "model/run.h"
+
+#define FLAG_ENV                                                                  \
+    {                                                                             \
+        "env", 'e', "NAME[=VALUE]", "set a variable for the tasks, or copy yours" \
+    }
+#define FLAG_SET                                                        \
+    {                                                                   \
+        "set", 0, "SECTION.KEY=VALUE", "set any key, as in args.lr=0.2" \
+    }
+#define INPUT_USAGE "[FLAGS] FILE.ini [-- MORE ARGS]\n[FLAGS] -- COMMAND [ARG...]"
+
+/* Returns 0, or an exit code once it has said what is wrong. Free the run's arena either way. */
+int input_plan(struct args *args, struct run *run);
+
+/* "4 tasks on 2 hosts" */
+const char *input_extent(struct arena *arena, const struct run *run);

@@ -1,0 +1,120 @@
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+#include "insight/words.h"
+
+enum {
+    SLOW_MS = 2000,   /* after which the user hears what is being waited for */
+    SETTLE_MS = 3000, /* for a host to be dialled again, or for the last output to arrive */
+};
+
+static int count_alive(const struct state *state, const bool *chosen)
+{
+    int alive = 0;
+    for (int i = 0; i < state->run->tasks.len; i++)
+        alive += chosen[i] && task_alive(&state->tasks[i]) && state->tasks[i].stop;
+    return alive;
+}
+
+static bool is_over(const struct state *state, const bool *chosen, bool whole)
+{
+    return whole ? state_at_rest(state) : count_alive(state, chosen) == 0;
+}
+
+static int confirm(struct arena *arena, struct watch *watch, const bool *chosen, bool whole,
+                   bool now)
+{
+    const struct state *state = watch->state;
+    int64_t slow = now ? NEVER : clock_steady() + SLOW_MS, give_up = NEVER;
+    while (!is_over(state, chosen, whole) && clock_steady() < give_up) {
+        bool settled = watch_stop_settled(watch, chosen);
+        give_up = settled ? LESSER(give_up, clock_steady() + SETTLE_MS) : NEVER;
+        if (!settled && clock_steady() >= slow) {
+            int alive = count_alive(state, chosen);
+            say("%s: waiting for %d task%s to exit, for up to %s; --now does not wait",
+                state->run->name, alive, plural(alive),
+                duration_words(state->run->experiment.grace).text);
+            slow = NEVER;
+        }
+        if (!watch_wait(watch, clock_timeout(give_up)))
+            return EXIT_CANNOT;
+    }
+    if (count_alive(state, chosen)) {
+        const char *leftovers = words_leftovers(arena, state);
+        say("%s is not all gone\n%s", state->run->name, leftovers ? leftovers : "");
+        return EXIT_CANNOT;
+    }
+    if (whole && state->ended)
+        watch_conclude(watch);
+    else if (whole)
+        say("%s: every process is gone; its last output is still being fetched", state->run->name);
+    return 0;
+}
+
+/* All runs are told before any is waited for, so that their graces pass together. */
+static int kill_runs(struct args *args, struct watch *watches, int count)
+{
+    struct request request = {REQUEST_KILL, args_tasks(args), args_value(args, "now"), EXIT_KILLED};
+    const bool **chosen = arena_alloc(&args->arena, (size_t)count * sizeof *chosen);
+    int worst = 0;
+    for (int i = 0; i < count; i++) {
+        const struct state *state = watches[i].state;
+        const bool *tasks = watch_select(&watches[i], &args->arena, request.tasks);
+        int code = tasks ? 0 : EXIT_USAGE;
+        if (tasks && state_at_rest(state))
+            say("%s has already ended", state->run->name);
+        else if (tasks && (code = watch_ask(&watches[i], &request)) == 0)
+            chosen[i] = tasks;
+        worst = GREATER(worst, code);
+    }
+    for (int i = 0; i < count; i++) {
+        int code = chosen[i]
+                       ? confirm(&args->arena, &watches[i], chosen[i], !request.tasks, request.now)
+                       : 0;
+        worst = GREATER(worst, code);
+    }
+    return worst;
+}
+
+static int run_kill(struct args *args)
+{
+    strings names = {0};
+    bool all = args_value(args, "all");
+    if (all && (args->operands.len || args_tasks(args))) {
+        say("--all kills every live run whole, so it takes no run and no -t");
+        return EXIT_USAGE;
+    }
+    if (all)
+        names = watch_live_runs(&args->arena);
+    else
+        vec_push(&args->arena, &names, args_operand(args, 0));
+    if (names.len == 0)
+        say("no run is live");
+    struct watch *watches = arena_alloc(&args->arena, (size_t)names.len * sizeof *watches);
+    int opened = 0, worst = 0;
+    vec_each(name, &names) {
+        int code = watch_open(&watches[opened], *name, true);
+        opened += code == 0;
+        worst = GREATER(worst, code);
+    }
+    int code = kill_runs(args, watches, opened);
+    for (int i = 0; i < opened; i++)
+        watch_close(&watches[i]);
+    return GREATER(worst, code);
+}
+
+static const struct flag flags[] = {
+    FLAG_TASKS,
+    {"all", 0, NULL, "every live run"},
+    {"now", 0, NULL, "SIGKILL at once, with no grace"},
+    {0},
+};
+
+const struct verb verb_kill = {"kill",
+                               "[RUN | --all] [-t TASKS] [--now]",
+                               "stop a run, or some tasks; return when they are gone",
+                               flags,
+                               1,
+                               false,
+                               run_kill};

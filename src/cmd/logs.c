@@ -1,0 +1,92 @@
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/tail.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+
+static bool read_count(const struct args *args, const char *name, int64_t *count)
+{
+    const char *text = args_value(args, name);
+    *count = -1;
+    if (!text || number_parse(text, 0, INT32_MAX - 1, count))
+        return true;
+    say("--%s must be a whole number from 0, not '%s'", name, text);
+    return false;
+}
+
+static int latest_attempt(const struct state *state, const bool *chosen)
+{
+    int latest = 0;
+    for (int i = 0; i < state->run->tasks.len; i++)
+        latest = chosen[i] ? GREATER(latest, state->tasks[i].attempt) : latest;
+    return latest;
+}
+
+static bool is_complete(const struct state *state, const struct tail_options *options)
+{
+    for (int i = 0; i < state->run->tasks.len && !state->ended; i++) {
+        const struct task_state *task = &state->tasks[i];
+        int closed = task->attempt - (task->phase != PHASE_CLOSED);
+        if (options->chosen[i] &&
+            (options->attempt == LOG_ALL_ATTEMPTS || closed < options->attempt))
+            return false;
+    }
+    return true;
+}
+
+static int print_logs(struct watch *watch, const struct tail_options *options, bool follow)
+{
+    struct tail tail;
+    bool ok = true;
+    tail_open(&tail, watch->dir, options);
+    if (!follow)
+        tail_limit(&tail);
+    while (ok) {
+        bool caught_up = tail_print(&tail);
+        if (tail.error || (caught_up && (!follow || is_complete(watch->state, options))))
+            break;
+        ok = !caught_up || watch_wait(watch, -1);
+    }
+    int code = tail_close(&tail);
+    return ok ? code : EXIT_CANNOT;
+}
+
+static int run_logs(struct args *args)
+{
+    int64_t lines, attempt;
+    if (!read_count(args, "tail", &lines) || !read_count(args, "attempt", &attempt))
+        return EXIT_USAGE;
+    struct watch watch;
+    int code = watch_open(&watch, args_operand(args, 0), false);
+    if (code)
+        return code;
+    struct tail_options options = {
+        .chosen = watch_select(&watch, &args->arena, args_tasks(args)),
+        .attempt = attempt < 0 ? LOG_ALL_ATTEMPTS : (int)attempt,
+        .lines = lines,
+        .raw = args_value(args, "raw"),
+        .timestamps = args_value(args, "timestamps"),
+    };
+    watch_revive(&watch);
+    code = EXIT_USAGE;
+    if (options.chosen && attempt > latest_attempt(watch.state, options.chosen))
+        say("there is no attempt %d; they count from 0, and the latest is %d", options.attempt,
+            latest_attempt(watch.state, options.chosen));
+    else if (options.chosen)
+        code = print_logs(&watch, &options, args_value(args, "follow"));
+    watch_close(&watch);
+    return code;
+}
+
+static const struct flag flags[] = {
+    FLAG_TASKS,
+    {"follow", 'f', NULL, "go on printing until the run ends"},
+    {"tail", 0, "N", "only the last N lines of each task"},
+    {"raw", 0, NULL, "no labels; into a file or pipe, the exact bytes"},
+    {"timestamps", 0, NULL, "put the time before each line"},
+    {"attempt", 0, "N", "only this attempt, counting from 0"},
+    {0},
+};
+
+const struct verb verb_logs = {"logs", "[RUN] [FLAGS]", "print what the tasks wrote", flags, 1,
+                               false,  run_logs};

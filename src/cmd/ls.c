@@ -1,0 +1,56 @@
+#include "base/hostlist.h"
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/summary.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+#include "insight/words.h"
+#include "store/home.h"
+
+static void add_row(struct table *table, const struct state *state)
+{
+    const struct run *run = state->run;
+    strings hosts = {0};
+    for (int i = 0; i < run->experiment.hosts.len; i++)
+        if (state->hosts[i].tasks)
+            vec_push(table->arena, &hosts, run->experiment.hosts.at[i].name);
+    table_add(table, "%s", run->name);
+    table_add(table, "%s", status_names[state_status(state)]);
+    table_add_number(table, state->ended ? state->outcome.code : -1, 0);
+    table_add(table, "%s", time_local(run->created, "%F %H:%M").text);
+    table_add(table, "%s", duration_clock(run_duration(state, clock_wall())).text);
+    table_add(table, "%d", run->tasks.len);
+    table_add(table, "%d", state->restarts);
+    table_add(table, "%s", hostlist_fold(table->arena, &hosts));
+}
+
+static int run_ls(struct args *args)
+{
+    strings names = home_list_runs(&args->arena);
+    json_t *array = args_value(args, "json") ? json_array() : NULL;
+    struct table table =
+        table_new(&args->arena, "RUN STATE EXIT STARTED TIME TASKS RESTARTS HOSTS");
+    vec_each(name, &names) {
+        struct watch watch;
+        if (watch_open_path(&watch, home_run_path(&args->arena, *name)) != 0)
+            continue;
+        watch_revive(&watch);
+        if (array)
+            json_array_append_new(array, summary_json(watch.dir));
+        else
+            add_row(&table, watch.state);
+        watch_close(&watch);
+    }
+    if (array)
+        print_json(array);
+    else if (names.len)
+        table_print(&table);
+    else
+        say("there are no runs yet; start one with rankmux run, or try rankmux demo");
+    return 0;
+}
+
+static const struct flag flags[] = {FLAG_JSON, {0}};
+
+const struct verb verb_ls = {"ls",  "[--json]", "list the runs, newest first", flags, 0,
+                             false, run_ls};

@@ -1,0 +1,86 @@
+#include "base/file.h"
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct verb *const verbs[] = {
+    &verb_run,  &verb_plan,    &verb_demo, &verb_ls,     &verb_attach, &verb_status,    &verb_logs,
+    &verb_wait, &verb_restart, &verb_kill, &verb_signal, &verb_rm,     &verb_supervise, NULL,
+};
+
+static const struct verb *find_verb(const char *name)
+{
+    struct speller speller = {name};
+    for (const struct verb *const *verb = verbs; *verb; verb++) {
+        if (strcmp((*verb)->name, name) == 0)
+            return *verb;
+        if ((*verb)->summary)
+            speller_offer(&speller, (*verb)->name);
+    }
+    if (text_ends(name, ".ini"))
+        say("a verb comes first: rankmux run %s", name);
+    else if (speller.best)
+        say("there is no verb '%s'; did you mean '%s'?", name, speller.best);
+    else
+        say("there is no verb '%s'; rankmux --help lists them", name);
+    return NULL;
+}
+
+static int dispatch(char **argv)
+{
+    bool help =
+        !argv[0] || text_index((const char *[]){"--help", "-h", "help", NULL}, argv[0]) >= 0;
+    if (help && (!argv[0] || !argv[1])) {
+        help_print_overview(verbs);
+        return argv[0] ? 0 : EXIT_USAGE;
+    }
+    if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "-V") == 0) {
+        puts("rankmux " PACKAGE_VERSION);
+        return 0;
+    }
+    struct args args = {.verb = find_verb(argv[help]), .help = help};
+    struct error err;
+    int code = 0;
+    if (!args.verb)
+        code = EXIT_USAGE;
+    else if (!args_parse(&args, argv + 1, &err))
+        code = complain(EXIT_USAGE, &err);
+    else if (args.help)
+        help_print_verb(args.verb);
+    else
+        code = args.verb->run(&args);
+    arena_free(&args.arena);
+    return code;
+}
+
+/* Otherwise a file that we open could become standard output. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    fd_close(&fd);
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_descriptors();
+    fd_limit_raise();
+    /* ssh passes on a LANG that the machine may lack, and the terminal still speaks UTF-8. */
+    if (!setlocale(LC_CTYPE, ""))
+        setlocale(LC_CTYPE, "C.UTF-8");
+    int code = dispatch(argv + (argc > 0));
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        say("cannot write the output: %s", strerror(errno));
+        return EXIT_CANNOT;
+    }
+    return code;
+}

@@ -1,0 +1,180 @@
+#include "base/text.h"
+#include "base/utf8.h"
+#include "cmd/input.h"
+#include "cmd/say.h"
+#include "plan/recipe.h"
+#include "store/json.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* One task, as far as it can be known without its host. */
+struct preview {
+    const char *command, *workdir;
+    pairs env;
+};
+
+static bool looks_secret(struct arena *arena, const char *name)
+{
+    static const char *const endings[] = {"TOKEN",      "SECRET", "PASSWORD",    "PASSWD", "PASS",
+                                          "PASSPHRASE", "KEY",    "CREDENTIALS", "AUTH"};
+    strings words = text_split(arena, name, "_");
+    vec_each(word, &words)
+        for (int i = 0; i < COUNT(endings); i++) {
+            size_t len = strlen(*word), ending = strlen(endings[i]);
+            if (len >= ending && strcasecmp(*word + len - ending, endings[i]) == 0)
+                return true;
+        }
+    return false;
+}
+
+static void remove_variable(pairs *env, const char *name)
+{
+    int kept = 0;
+    vec_each(variable, env)
+        if (strcmp(variable->name, name) != 0)
+            env->at[kept++] = *variable;
+    env->len = kept;
+}
+
+static void show_edit(struct arena *arena, const struct experiment *experiment,
+                      const struct recipe *recipe, const struct env_edit *edit, pairs *env)
+{
+    const char *value = template_show(arena, edit->value);
+    const char *inherited =
+        recipe->fresh_env ? pairs_get(&experiment->caller_env, edit->name) : NULL;
+    if (edit->op == ENV_UNSET)
+        remove_variable(env, edit->name);
+    if (edit->op == ENV_UNSET || edit->op == ENV_REQUIRE ||
+        (edit->op == ENV_DEFAULT && (inherited || pairs_get(env, edit->name))))
+        return;
+    if (edit->op == ENV_SCRATCH)
+        value = arena_printf(arena, "{node_dir}/%s", value);
+    pairs_set(arena, env, edit->name, looks_secret(arena, edit->name) ? "********" : value);
+}
+
+static struct preview preview_task(struct arena *arena, const struct state *state, int task)
+{
+    struct recipe recipe;
+    struct error err;
+    if (!recipe_make(arena, state, task, 0, &recipe, &err))
+        return (struct preview){arena_strdup(arena, err.text), ""};
+    struct preview preview = {recipe.command, template_show(arena, recipe.workdir)};
+    for (int i = recipe.inherited; i < recipe.env.len; i++)
+        show_edit(arena, &state->run->experiment, &recipe, &recipe.env.at[i], &preview.env);
+    return preview;
+}
+
+static json_t *task_json(const struct state *state, int index)
+{
+    const struct run *run = state->run;
+    const struct task *task = &run->tasks.at[index];
+    const struct role *role = run_role(run, index);
+    struct arena arena = {0};
+    struct preview preview = preview_task(&arena, state, index);
+    json_t *env = json_object();
+    vec_each(variable, &preview.env)
+        json_object_set_new(env, variable->name, json_shown(variable->value));
+    json_t *object = json_pack(
+        "{ss ss so so ss so so so so}", "id", task->name, "role", role->name, "rank",
+        json_at_least(task->rank, 0), "local_rank", json_at_least(task->local_rank, 0), "host",
+        run->experiment.hosts.at[task->host].name, "workdir", json_shown(preview.workdir), "setup",
+        json_shown(role->setup), "command", json_shown(preview.command), "env", env);
+    arena_free(&arena);
+    return object;
+}
+
+static void print_as_json(const struct state *state)
+{
+    const struct experiment *experiment = &state->run->experiment;
+    json_t *hosts = json_array(), *tasks = json_array(), *notes = json_array();
+    vec_each(host, &experiment->hosts)
+        json_array_append_new(
+            hosts, json_pack("{ss ss ss? so si}", "name", host->name, "hostname", host->hostname,
+                             "user", host->user ? host->user : experiment->ssh.user, "port",
+                             json_at_least(host->port ? host->port : experiment->ssh.port, 1),
+                             "slots", host->slots));
+    for (int task = 0; task < state->run->tasks.len; task++)
+        json_array_append_new(tasks, task_json(state, task));
+    vec_each(remark, &experiment->remarks)
+        json_array_append_new(notes, json_shown(*remark));
+    print_json(json_pack("{ss ss ss so so so}", "name", experiment->name, "launcher",
+                         experiment->launcher, "framework", experiment->framework, "hosts", hosts,
+                         "tasks", tasks, "notes", notes));
+}
+
+static const char *one_line(struct arena *arena, const char *text)
+{
+    strings lines = text_split(arena, text, "\n");
+    return text_join(arena, &lines, "; ");
+}
+
+static void print_tasks(struct arena *arena, const struct state *state)
+{
+    const struct run *run = state->run;
+    struct table table = table_new(arena, "TASK RANK LOCAL HOST COMMAND");
+    for (int i = 0; i < run->tasks.len; i++) {
+        const struct task *task = &run->tasks.at[i];
+        struct arena scratch = {0};
+        table_add(&table, "%s", task->name);
+        table_add_number(&table, task->rank, 0);
+        table_add_number(&table, task->local_rank, 0);
+        table_add(&table, "%s", run->experiment.hosts.at[task->host].name);
+        table_add(&table, "%s", one_line(&scratch, preview_task(&scratch, state, i).command));
+        arena_free(&scratch);
+    }
+    table_print(&table);
+}
+
+static void print_role(struct arena *arena, const struct state *state, int task)
+{
+    const struct role *role = run_role(state->run, task);
+    struct preview preview = preview_task(arena, state, task);
+    print_line(
+        arena_printf(arena, "\n%s starts in %s", state->run->tasks.at[task].name, preview.workdir));
+    if (role->setup)
+        print_line(arena_printf(arena, "  after: %s", one_line(arena, role->setup)));
+    vec_each(variable, &preview.env) {
+        struct buf value = {0};
+        utf8_printable(&value, variable->value, "");
+        print_line(arena_printf(arena, "  %s=%s", variable->name, buf_finish(&value, arena)));
+    }
+}
+
+static void print_as_table(struct arena *arena, const struct state *state)
+{
+    const struct run *run = state->run;
+    const struct experiment *experiment = &run->experiment;
+    printf("%s: %s (launcher %s, framework %s)\n", experiment->name, input_extent(arena, run),
+           experiment->launcher, experiment->framework);
+    vec_each(remark, &experiment->remarks)
+        print_line(*remark);
+    putchar('\n');
+    print_tasks(arena, state);
+    for (int task = 0; task < run->tasks.len; task++)
+        if (run->tasks.at[task].index == 0)
+            print_role(arena, state, task);
+}
+
+static int run_plan(struct args *args)
+{
+    struct run run = {0};
+    int code = input_plan(args, &run);
+    if (code == 0) {
+        struct state state;
+        state_init(&state, &run);
+        if (args_value(args, "json"))
+            print_as_json(&state);
+        else
+            print_as_table(&args->arena, &state);
+        state_free(&state);
+    }
+    arena_free(&run.arena);
+    return code;
+}
+
+static const struct flag flags[] = {FLAG_JSON, FLAG_ENV, FLAG_SET, {0}};
+
+const struct verb verb_plan = {
+    "plan", INPUT_USAGE, "print what would start where; connect to nothing", flags, 1,
+    true,   run_plan};

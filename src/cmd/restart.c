@@ -1,0 +1,89 @@
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+#include "insight/words.h"
+
+enum { UNREACHABLE_MS = 3000 };
+
+enum progress { UNDER_WAY, BLOCKED, DONE };
+
+/* `before` has each task's attempt from before the request. */
+static enum progress progress_of(const struct state *state, const bool *chosen, const int *before)
+{
+    enum progress progress = DONE;
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        bool started = task->attempt > before[i] && task->phase >= PHASE_RUNNING &&
+                       task->reason != REASON_START;
+        if (!chosen[i] || started || (task->dropped && state->goal == GOAL_RUN))
+            continue;
+        if (task->stuck ||
+            (host_is_down(&state->hosts[task->host]) && state->hosts[task->host].occupied))
+            return BLOCKED;
+        progress = UNDER_WAY;
+    }
+    return progress;
+}
+
+static int await_restart(struct arena *arena, struct watch *watch, const bool *chosen,
+                         const int *before)
+{
+    const struct state *state = watch->state;
+    int64_t patience = clock_steady() + UNREACHABLE_MS;
+    for (enum progress progress; (progress = progress_of(state, chosen, before)) != DONE;) {
+        if (state->ended) {
+            watch_conclude(watch);
+            return EXIT_CANNOT;
+        }
+        if (progress == BLOCKED && clock_steady() >= patience) {
+            const char *leftovers = words_leftovers(arena, state);
+            say("the restart of %s is held up, and goes on when it can\n%s", state->run->name,
+                leftovers ? leftovers : words_progress(arena, state));
+            return EXIT_CANNOT;
+        }
+        if (!watch_wait(watch, -1))
+            return EXIT_CANNOT;
+    }
+    return 0;
+}
+
+static int restart(struct args *args, struct watch *watch)
+{
+    const struct run *run = &watch->dir->run;
+    const char *tasks = args_tasks(args);
+    const bool *chosen = watch_select(watch, &args->arena, tasks);
+    if (!chosen)
+        return EXIT_USAGE;
+    if (watch->state->ended && !args_operand(args, 0)) {
+        say("no run is live; to start an ended one again, name it: rankmux restart %s", run->name);
+        return EXIT_USAGE;
+    }
+    int *before = arena_alloc(&args->arena, (size_t)run->tasks.len * sizeof *before), count = 0;
+    for (int i = 0; i < run->tasks.len; i++) {
+        before[i] = watch->state->tasks[i].attempt;
+        count += chosen[i];
+    }
+    int code = watch_ask(watch, &(struct request){REQUEST_RESTART, tasks});
+    if (code == 0)
+        code = await_restart(&args->arena, watch, chosen, before);
+    if (code == 0)
+        say("%s: restarted %d task%s", run->name, count, plural(count));
+    return code;
+}
+
+static int run_restart(struct args *args)
+{
+    struct watch watch;
+    int code = watch_open(&watch, args_operand(args, 0), true);
+    if (code == 0)
+        code = restart(args, &watch);
+    watch_close(&watch);
+    return code;
+}
+
+static const struct flag flags[] = {FLAG_TASKS, {0}};
+
+const struct verb verb_restart = {
+    "restart", "[RUN] [-t TASKS]", "stop all tasks, or some, and start them again", flags, 1,
+    false,     run_restart};

@@ -1,0 +1,61 @@
+#include "cmd/attend.h"
+#include "cmd/input.h"
+#include "cmd/say.h"
+#include "store/home.h"
+#include "ui/ui.h"
+
+#include <unistd.h>
+
+static int attend(struct args *args, struct watch *watch)
+{
+    struct error why_not;
+    if (args_value(args, "detach"))
+        return attend_until_started(watch);
+    if (!args_value(args, "follow")) {
+        if (ui_possible(&why_not))
+            return attend_in_panes(watch);
+        if (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))
+            say("no panes: %s", why_not.text);
+    }
+    say("%s: %s", watch->dir->run.name, input_extent(&args->arena, &watch->dir->run));
+    return attend_in_lines(watch);
+}
+
+static int start(struct args *args, struct run *run)
+{
+    struct error err;
+    const char *path = home_create_run(run, &err);
+    if (!path)
+        return complain(EXIT_CANNOT, &err);
+    struct watch watch;
+    int code = watch_open_path(&watch, path);
+    if (code == 0)
+        code = attend(args, &watch);
+    watch_close(&watch);
+    return code;
+}
+
+static int run_run(struct args *args)
+{
+    if (args_value(args, "detach") && args_value(args, "follow")) {
+        say("--detach leaves at once and --follow stays; choose one");
+        return EXIT_USAGE;
+    }
+    struct run run = {0};
+    int code = input_plan(args, &run);
+    if (code == 0)
+        code = start(args, &run);
+    arena_free(&run.arena);
+    return code;
+}
+
+static const struct flag flags[] = {
+    {"detach", 'd', NULL, "print the run's name once it has started, and leave"},
+    {"follow", 'f', NULL, "print lines instead of opening the panes"},
+    FLAG_ENV,
+    FLAG_SET,
+    {0},
+};
+
+const struct verb verb_run = {"run", INPUT_USAGE, "start an experiment, and watch it", flags, 1,
+                              true,  run_run};

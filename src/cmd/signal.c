@@ -1,0 +1,38 @@
+#include "base/signals.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+
+static int run_signal(struct args *args)
+{
+    int count = args->operands.len;
+    int number = count ? signal_number(args->operands.at[count - 1]) : 0;
+    if (!number) {
+        say("the last word must be a signal, such as USR1, SIGTERM or 10");
+        return EXIT_USAGE;
+    }
+    struct watch watch;
+    int code = watch_open(&watch, count > 1 ? args->operands.at[0] : NULL, true);
+    if (code)
+        return code;
+    watch_revive(&watch);
+    if (watch.state->ended) {
+        say("%s has ended", watch.dir->run.name);
+        code = EXIT_CANNOT;
+    } else {
+        code = watch_ask(&watch,
+                         &(struct request){REQUEST_SIGNAL, args_tasks(args), .signal = number});
+    }
+    watch_close(&watch);
+    return code;
+}
+
+static const struct flag flags[] = {FLAG_TASKS, {0}};
+
+const struct verb verb_signal = {"signal",
+                                 "[RUN] [-t TASKS] SIGNAL",
+                                 "send a signal to each task's main program",
+                                 flags,
+                                 2,
+                                 false,
+                                 run_signal};

@@ -1,0 +1,91 @@
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/summary.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+#include "insight/words.h"
+
+#include <stdio.h>
+
+static void print_heading(struct arena *arena, const struct state *state)
+{
+    if (state->ended) {
+        print_line(words_outcome(arena, state));
+        return;
+    }
+    const char *cause = state->goal == GOAL_RUN ? NULL : words_cause(arena, state),
+               *leftovers = words_leftovers(arena, state);
+    printf("%s %s %s", state->run->name, status_names[state_status(state)],
+           duration_clock(run_duration(state, clock_wall())).text);
+    if (state->restarts)
+        printf(", %d restart%s", state->restarts, plural(state->restarts));
+    print_line(cause ? arena_printf(arena, ": %s", cause) : "");
+    if (leftovers)
+        print_line(leftovers);
+    if (!state_is_ours(state))
+        print_line(arena_printf(arena, "supervised from %s, and read-only here", state->machine));
+}
+
+static void print_tasks(struct arena *arena, const struct state *state)
+{
+    const struct run *run = state->run;
+    struct table table = table_new(arena, "TASK RANK HOST STATE PID ATTEMPT TIME RESULT");
+    for (int i = 0; i < run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        const char *result = words_ending(arena, task);
+        table_add(&table, "%s", run->tasks.at[i].name);
+        table_add_number(&table, run->tasks.at[i].rank, 0);
+        table_add(&table, "%s", run->experiment.hosts.at[task->host].name);
+        table_add(&table, "%s", status_names[state_task_status(state, i)]);
+        table_add_number(&table, task->pid, 1);
+        table_add_number(&table, task->attempt, 0);
+        table_add(&table, "%s", duration_clock(task_duration(task, clock_wall())).text);
+        if (task->lost_bytes)
+            table_add(&table, "%s%s%s of output not kept", result, *result ? "; " : "",
+                      size_words(task->lost_bytes).text);
+        else
+            table_add(&table, "%s", result);
+    }
+    table_print(&table);
+}
+
+static void print_hosts(struct arena *arena, const struct state *state)
+{
+    struct table table = table_new(arena, "HOST STATE ADDRESS NOTE");
+    for (int i = 0; i < state->run->experiment.hosts.len; i++) {
+        const struct host_state *host = &state->hosts[i];
+        const char *address = state_address(state, i);
+        if (!host->tasks && !host->retired)
+            continue;
+        table_add(&table, "%s", state->run->experiment.hosts.at[i].name);
+        table_add(&table, "%s", host_status_names[host->status]);
+        table_add(&table, "%s", address ? address : "-");
+        table_add(&table, "%s", host->retired ? "replaced" : host->detail ? host->detail : "");
+    }
+    table_print(&table);
+}
+
+static int run_status(struct args *args)
+{
+    struct watch watch;
+    int code = watch_open(&watch, args_operand(args, 0), false);
+    if (code)
+        return code;
+    watch_revive(&watch);
+    if (args_value(args, "json")) {
+        print_json(summary_json(watch.dir));
+    } else {
+        print_heading(&args->arena, watch.state);
+        putchar('\n');
+        print_tasks(&args->arena, watch.state);
+        putchar('\n');
+        print_hosts(&args->arena, watch.state);
+    }
+    watch_close(&watch);
+    return 0;
+}
+
+static const struct flag flags[] = {FLAG_JSON, {0}};
+
+const struct verb verb_status = {
+    "status", "[RUN] [--json]", "print a run's tasks and hosts", flags, 1, false, run_status};

@@ -1,0 +1,12 @@
+/* How rankmux starts a supervisor. It is not for users, and not listed. */
+#include "cmd/verb.h"
+#include "control/client.h"
+#include "supervisor/supervisor.h"
+
+static int run_supervise(struct args *args)
+{
+    return args->operands.len ? supervisor_main(args->operands.at[0]) : EXIT_USAGE;
+}
+
+const struct verb verb_supervise = {
+    CONTROL_SUPERVISOR_VERB, "RUN_DIRECTORY", NULL, NULL, 1, false, run_supervise};

@@ -1,0 +1,69 @@
+/* The verbs. Parsing, usage and help all come from their entries. */
+#pragma once
+
+#include "base/error.h"
+#include "model/keys.h"
+
+struct flag {
+    const char *name;
+    char letter;
+    const char *argument; /* NULL if it takes none */
+    const char *help;
+};
+
+#define FLAG_JSON                     \
+    {                                 \
+        "json", 0, NULL, "print JSON" \
+    }
+#define FLAG_TASKS                                                              \
+    {                                                                           \
+        "tasks", 't', "TASKS", "only these: worker.3, server, 0, 4-7 or @node2" \
+    }
+
+struct args;
+
+struct verb {
+    const char *name;
+    const char *usage;        /* what follows the name; one line for each form */
+    const char *summary;      /* NULL hides the verb */
+    const struct flag *flags; /* ends with an empty one */
+    int most_operands;
+    bool takes_experiment; /* every key is a flag, and words may follow -- */
+    int (*run)(struct args *args);
+};
+
+/* A flag as it was given: one of the verb's own, or one for a key. */
+struct given {
+    const struct flag *flag;
+    const struct key *key;
+    const char *spelling, *value;
+};
+
+struct args {
+    struct arena arena;
+    const struct verb *verb;
+    VEC(struct given) given;
+    strings operands, words;
+    bool help;
+};
+
+bool args_parse(struct args *args, char **argv, struct error *err);
+
+/* The last value of a flag, "" for one that takes none, or NULL if it was not given. */
+const char *args_value(const struct args *args, const char *name);
+
+/* All the values of a flag. */
+strings args_values(struct args *args, const char *name);
+
+/* Every -t, as one list; NULL if there is none. */
+const char *args_tasks(struct args *args);
+const char *args_operand(const struct args *args, int index);
+
+/* The flag for a key: max_restarts gives --max-restarts. */
+const char *key_flag(struct arena *arena, const struct key *key);
+
+void help_print_verb(const struct verb *verb);
+void help_print_overview(const struct verb *const *verbs);
+
+extern const struct verb verb_run, verb_plan, verb_demo, verb_ls, verb_attach, verb_status,
+    verb_logs, verb_wait, verb_restart, verb_kill, verb_signal, verb_rm, verb_supervise;

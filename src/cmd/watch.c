@@ -1,0 +1,152 @@
+#include "cmd/watch.h"
+
+#include "base/text.h"
+#include "cmd/say.h"
+#include "insight/words.h"
+#include "store/home.h"
+
+#include <poll.h>
+
+enum { REVIVAL_MS = 3000, REPORTS_MS = 100 };
+
+int watch_open_path(struct watch *watch, const char *path)
+{
+    struct error err;
+    *watch = (struct watch){.dir = rundir_open(path, &err), .control.fd = -1, .wake_fd = -1};
+    if (!watch->dir)
+        return complain(EXIT_CANNOT, &err);
+    watch->state = &watch->dir->state;
+    rundir_refresh(watch->dir);
+    control_init(&watch->control, watch->dir->path, watch->state);
+    return 0;
+}
+
+strings watch_live_runs(struct arena *arena)
+{
+    strings all = home_list_runs(arena), live = {0};
+    vec_each(name, &all) {
+        struct error unused;
+        struct rundir *dir = rundir_open(home_run_path(arena, *name), &unused);
+        if (dir)
+            rundir_refresh(dir);
+        if (dir && !dir->state.ended)
+            vec_push(arena, &live, *name);
+        rundir_close(dir);
+    }
+    return live;
+}
+
+static const char *default_run(struct arena *arena, bool changes, struct error *err)
+{
+    strings live = watch_live_runs(arena);
+    if (live.len == 1)
+        return live.at[0];
+    if (live.len && changes) {
+        error_set(err, "%d runs are live, so name one: %s", live.len,
+                  text_join(arena, &live, ", "));
+        return NULL;
+    }
+    strings all = home_list_runs(arena);
+    error_set(err, "there are no runs yet; start one with rankmux run, or try rankmux demo");
+    return all.len ? all.at[0] : NULL;
+}
+
+int watch_open(struct watch *watch, const char *name, bool changes)
+{
+    struct arena arena = {0};
+    struct error err;
+    *watch = (struct watch){.control.fd = -1};
+    name = name ? home_find_run(&arena, name, &err) : default_run(&arena, changes, &err);
+    int code =
+        name ? watch_open_path(watch, home_run_path(&arena, name)) : complain(EXIT_USAGE, &err);
+    arena_free(&arena);
+    return code;
+}
+
+void watch_close(struct watch *watch)
+{
+    control_free(&watch->control);
+    rundir_close(watch->dir);
+    watch->dir = NULL;
+}
+
+bool watch_wait(struct watch *watch, int timeout)
+{
+    struct control *control = &watch->control;
+    struct error err;
+    bool awaited = control->request.len > 0;
+    if (!control_tend(control, &err)) {
+        say("%s", err.text);
+        return false;
+    }
+    int patience = awaited && control->answered ? 0 : control_timeout(control);
+    struct pollfd fds[] = {{control->fd, POLLIN, 0}, {watch->wake_fd, POLLIN, 0}};
+    poll(fds, COUNT(fds), timeout < 0 ? patience : LESSER(timeout, patience));
+    control_read(control);
+    rundir_refresh(watch->dir);
+    return true;
+}
+
+int watch_ask(struct watch *watch, const struct request *request)
+{
+    struct control *control = &watch->control;
+    control_ask(control, request);
+    while (!control->answered)
+        if (!watch_wait(watch, -1))
+            return EXIT_CANNOT;
+    return control->reply.code ? complain(control->reply.code, &control->reply.error) : 0;
+}
+
+static bool is_reconnecting(const struct state *state)
+{
+    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+        if (state->hosts[i].occupied && state->hosts[i].status == HOST_CONNECTING)
+            return true;
+    return false;
+}
+
+void watch_revive(struct watch *watch)
+{
+    const struct state *state = watch->state;
+    int epoch = state->epoch;
+    int64_t deadline = clock_steady() + REVIVAL_MS;
+    if (!watch_wait(watch, 0) || !watch->control.started_one)
+        return;
+    while (!state_at_rest(state) && clock_steady() < deadline &&
+           watch_wait(watch, clock_timeout(deadline)))
+        if (state->epoch > epoch && !is_reconnecting(state))
+            deadline = LESSER(deadline, clock_steady() + REPORTS_MS);
+}
+
+bool *watch_select(struct watch *watch, struct arena *arena, const char *list)
+{
+    int count = watch->dir->run.tasks.len;
+    bool *chosen = arena_alloc(arena, (size_t)count);
+    struct error err;
+    for (int i = 0; i < count && !list; i++)
+        chosen[i] = true;
+    if (!list || state_select(watch->state, list, chosen, &err))
+        return chosen;
+    say("%s", err.text);
+    return NULL;
+}
+
+int watch_conclude(const struct watch *watch)
+{
+    struct arena arena = {0};
+    say("%s", words_outcome(&arena, watch->state));
+    arena_free(&arena);
+    return watch->state->outcome.code;
+}
+
+bool watch_stop_settled(const struct watch *watch, const bool *chosen)
+{
+    const struct state *state = watch->state;
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        bool stopping = chosen[i] && task_alive(task) && task->stop;
+        if (stopping && !task->stuck && !host_is_down(&state->hosts[task->host]))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,46 @@
+/* A run as a verb holds it: its directory, and a line to its supervisor. */
+#pragma once
+
+#include "control/client.h"
+#include "store/rundir.h"
+
+struct watch {
+    struct rundir *dir;
+    const struct state *state;
+    struct control control;
+    int wake_fd; /* something else that ends a wait, or -1 */
+};
+
+/* These three return 0, or an exit code once they have said what is wrong. */
+int watch_open_path(struct watch *watch, const char *path);
+
+/* `name` is RUN as typed, or NULL. A verb that `changes` the run does not guess between live ones.
+ */
+int watch_open(struct watch *watch, const char *name, bool changes);
+
+/* Returns once the supervisor has acted on the request and the state shows it. */
+int watch_ask(struct watch *watch, const struct request *request);
+
+void watch_close(struct watch *watch);
+
+/*
+ * Waits for news, for at most `timeout` unless that is -1, and takes it in. False, having said so,
+ * if the run needs a supervisor and cannot have one.
+ */
+bool watch_wait(struct watch *watch, int timeout);
+
+/* Brings a dead supervisor back, and gives it a moment to hear from the hosts. */
+void watch_revive(struct watch *watch);
+
+/* The runs that have not ended, newest first. */
+strings watch_live_runs(struct arena *arena);
+
+/* Marks the tasks of a -t list, or all of them if that is NULL. NULL, having said why, if it is
+ * bad. */
+bool *watch_select(struct watch *watch, struct arena *arena, const char *list);
+
+/* Prints the outcome of a run that has ended, and returns its code. */
+int watch_conclude(const struct watch *watch);
+
+/* Whether each chosen task that was told to stop has done so, or cannot be made to. */
+bool watch_stop_settled(const struct watch *watch, const bool *chosen);

@@ -1,0 +1,165 @@
+#include "control/client.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MOST_SILENT_ENDS = 8, RETRY_MS = 10, POLL_MS = 250, IDLE_MS = 1000 };
+
+void control_init(struct control *control, const char *run_dir, const struct state *state)
+{
+    *control = (struct control){.dir = run_dir, .state = state, .fd = -1};
+}
+
+void control_free(struct control *control)
+{
+    fd_close(&control->fd);
+    buf_free(&control->in);
+    buf_free(&control->request);
+}
+
+static void send_request(const struct control *control)
+{
+    if (control->fd >= 0 && control->request.len)
+        send(control->fd, control->request.data, control->request.len, MSG_NOSIGNAL);
+}
+
+static void answer(struct control *control)
+{
+    control->answered = true;
+    buf_free(&control->request);
+}
+
+void control_ask(struct control *control, const struct request *request)
+{
+    control->answered = false;
+    control->silent_ends = 0;
+    buf_free(&control->request);
+    request_encode(&control->request, request);
+    send_request(control);
+}
+
+static void hang_up(struct control *control)
+{
+    fd_close(&control->fd);
+    buf_free(&control->in);
+    control->next_try = clock_steady() + (RETRY_MS << LESSER(control->silent_ends, 7)) - RETRY_MS;
+    control->silent_ends++;
+}
+
+void control_read(struct control *control)
+{
+    if (control->fd < 0)
+        return;
+    ssize_t got = buf_read(&control->in, control->fd, 65536);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        hang_up(control);
+    for (const char *line; (line = control_take_line(&control->in));) {
+        control->silent_ends = 0;
+        if (*line) {
+            reply_decode(line, &control->reply);
+            answer(control);
+        }
+    }
+}
+
+static _Noreturn void become_supervisor(const char *dir, int listener)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    dup2(fcntl(listener, F_DUPFD, CONTROL_LISTENER_FD + 1), CONTROL_LISTENER_FD);
+    fd_silence_standard();
+    dup2(open(xprintf("%s/" CONTROL_SUPERVISOR_LOG, dir), O_WRONLY | O_APPEND | O_CREAT, 0600),
+         STDERR_FILENO);
+    fd_close_others(&(int){CONTROL_LISTENER_FD}, 1);
+    fd_limit_restore();
+    if (chdir("/") == 0)
+        execl("/proc/self/exe", "rankmux", CONTROL_SUPERVISOR_VERB, dir, NULL);
+    _exit(EXIT_CANNOT);
+}
+
+static void spawn_supervisor(const char *dir, int listener)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        setsid();
+        if (fork() == 0)
+            become_supervisor(dir, listener);
+        _exit(0);
+    }
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        ;
+}
+
+/*
+ * Whoever binds the name starts the supervisor, so racing viewers get one between them. The
+ * request is in the socket before it starts: it would leave an ended run at once otherwise.
+ */
+static void reach(struct control *control)
+{
+    struct sockaddr_un name;
+    const struct sockaddr *address = (const struct sockaddr *)&name;
+    socklen_t len = control_address(control->state->run->id, &name);
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(listener, address, len) != 0 || listen(listener, SOMAXCONN) != 0)
+        fd_close(&listener);
+    control->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (connect(control->fd, address, len) != 0 || !control_peer_is_us(control->fd))
+        hang_up(control);
+    send_request(control);
+    if (listener >= 0)
+        spawn_supervisor(control->dir, listener);
+    control->started_one |= listener >= 0;
+    fd_close(&listener);
+}
+
+static bool wants_connection(const struct control *control)
+{
+    return control->fd < 0 && (control->request.len || !state_at_rest(control->state));
+}
+
+static void refuse(struct control *control, const struct error *why)
+{
+    control->reply = (struct reply){EXIT_CANNOT, *why};
+    if (control->request.len)
+        answer(control);
+}
+
+bool control_tend(struct control *control, struct error *err)
+{
+    const struct state *state = control->state;
+    if (!wants_connection(control))
+        return true;
+    if (!state_is_ours(state)) {
+        error_set(err, "%s is supervised from %s, so here it can only be watched; run this there",
+                  state->run->name, state->machine);
+        refuse(control, err);
+        return true;
+    }
+    if (control->silent_ends > MOST_SILENT_ENDS) {
+        error_set(err, "the supervisor of %s does not start; see %s/" CONTROL_SUPERVISOR_LOG,
+                  state->run->name, control->dir);
+        refuse(control, err);
+        return false;
+    }
+    if (clock_steady() >= control->next_try)
+        reach(control);
+    return true;
+}
+
+int control_timeout(const struct control *control)
+{
+    if (!wants_connection(control) || control->silent_ends > MOST_SILENT_ENDS)
+        return IDLE_MS;
+    return state_is_ours(control->state) ? clock_timeout(control->next_try) : POLL_MS;
+}

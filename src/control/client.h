@@ -1,0 +1,37 @@
+/*
+ * A viewer's line to the supervisor, which it starts if the run needs one and has none. Nothing
+ * here blocks. A viewer goes round: control_read, refresh the state, control_tend, then wait for
+ * `fd` to be readable or for control_timeout to pass.
+ */
+#pragma once
+
+#include "control/request.h"
+#include "model/state.h"
+
+#define CONTROL_SUPERVISOR_VERB "supervise"
+#define CONTROL_SUPERVISOR_LOG "supervisor.log"
+
+struct control {
+    const char *dir;
+    const struct state *state;
+    int fd; /* -1 while there is no connection */
+    struct buf in;
+    struct buf request; /* until it has been answered */
+    struct reply reply;
+    bool answered;
+    bool started_one;
+    int silent_ends; /* connections in a row that ended with nothing said */
+    int64_t next_try;
+};
+
+void control_init(struct control *control, const char *run_dir, const struct state *state);
+void control_free(struct control *control);
+
+/* One at a time: `answered` is set when `reply` is there. */
+void control_ask(struct control *control, const struct request *request);
+
+void control_read(struct control *control);
+
+/* False if the run needs a supervisor and none can be had. */
+bool control_tend(struct control *control, struct error *err);
+int control_timeout(const struct control *control);

@@ -1,0 +1,93 @@
+#include "control/request.h"
+
+#include "base/text.h"
+#include "base/utf8.h"
+#include "model/experiment.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *const request_names[] = {"kill", "restart", "signal", "quit", NULL};
+
+static void add_line(struct buf *out, json_t *object)
+{
+    char *line = json_dumps(object, JSON_COMPACT);
+    buf_printf(out, "%s\n", line ? line : "{}");
+    free(line);
+    json_decref(object);
+}
+
+static json_t *any_text(const char *text)
+{
+    struct buf shown = {0};
+    utf8_printable(&shown, text, "\t\n");
+    json_t *value = json_string(buf_text(&shown));
+    buf_free(&shown);
+    return value;
+}
+
+void request_encode(struct buf *out, const struct request *request)
+{
+    add_line(out, json_pack("{ss so* sb si si}", "do", request_names[request->type], "tasks",
+                            request->tasks ? any_text(request->tasks) : NULL, "now", request->now,
+                            "code", request->code, "signal", request->signal));
+}
+
+bool request_decode(struct arena *arena, const char *line, struct request *request)
+{
+    const char *name = NULL, *tasks = NULL;
+    int now = 0;
+    *request = (struct request){0};
+    json_t *object = json_loads(line, 0, NULL);
+    bool ok = json_unpack(object, "{ss s?s s?b s?i s?i}", "do", &name, "tasks", &tasks, "now", &now,
+                          "code", &request->code, "signal", &request->signal) == 0;
+    request->type = text_index(request_names, name);
+    request->tasks = arena_strdup(arena, tasks);
+    request->now = now;
+    json_decref(object);
+    return ok && request->type >= 0;
+}
+
+void reply_encode(struct buf *out, const struct reply *reply)
+{
+    add_line(out, json_pack("{si so}", "code", reply->code, "error",
+                            any_text(reply->code ? reply->error.text : "")));
+}
+
+void reply_decode(const char *line, struct reply *reply)
+{
+    const char *text = "the supervisor's answer cannot be read";
+    json_t *object = json_loads(line, 0, NULL);
+    reply->code = EXIT_CANNOT;
+    json_unpack(object, "{si ss}", "code", &reply->code, "error", &text);
+    error_set(&reply->error, "%s", text);
+    json_decref(object);
+}
+
+const char *control_take_line(struct buf *in)
+{
+    char *line = in->data, *end = in->len ? memchr(line, '\n', in->len) : NULL;
+    if (!end)
+        return NULL;
+    *end = '\0';
+    buf_consume(in, (size_t)(end - line) + 1);
+    return line;
+}
+
+socklen_t control_address(const char *run_id, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int len = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "rankmux-%u-%.64s",
+                       getuid(), run_id);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
+}
+
+bool control_peer_is_us(int fd)
+{
+    struct ucred peer;
+    socklen_t len = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid();
+}

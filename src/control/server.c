@@ -1,0 +1,130 @@
+#include "control/server.h"
+
+#include "base/file.h"
+#include "model/experiment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { LONGEST_REQUEST = 1 << 20 };
+
+struct viewer {
+    uv_poll_t poll;
+    struct control_server *server;
+    struct viewer *next;
+    int fd;
+    struct buf in, out;
+};
+
+static void on_viewer_closed(uv_handle_t *handle)
+{
+    struct viewer *viewer = (struct viewer *)handle;
+    close(viewer->fd);
+    buf_free(&viewer->in);
+    buf_free(&viewer->out);
+    free(viewer);
+}
+
+static void drop(struct viewer *viewer)
+{
+    struct viewer **link = &viewer->server->viewers;
+    while (*link != viewer)
+        link = &(*link)->next;
+    *link = viewer->next;
+    uv_close((uv_handle_t *)&viewer->poll, on_viewer_closed);
+}
+
+static void serve_line(struct viewer *viewer, const char *line)
+{
+    struct arena arena = {0};
+    struct request request;
+    struct reply reply = {0};
+    if (request_decode(&arena, line, &request))
+        viewer->server->serve(viewer->server->owner, &request, &reply);
+    else
+        reply = (struct reply){EXIT_CANNOT,
+                               {"this run's supervisor is an older rankmux, which cannot do that"}};
+    reply_encode(&viewer->out, &reply);
+    arena_free(&arena);
+}
+
+static void hear(struct viewer *viewer)
+{
+    ssize_t got = buf_read(&viewer->in, viewer->fd, 4096);
+    bool open = got > 0 || (got < 0 && errno == EAGAIN);
+    for (const char *line; (line = control_take_line(&viewer->in));)
+        serve_line(viewer, line);
+    if (!open || viewer->in.len > LONGEST_REQUEST)
+        drop(viewer);
+}
+
+static void on_viewer(uv_poll_t *poll, int status, int events);
+
+static void flush(struct viewer *viewer)
+{
+    if (!buf_flush(&viewer->out, viewer->fd))
+        buf_free(&viewer->out); /* it has gone, but what it asked is still to be read */
+    uv_poll_start(&viewer->poll, UV_READABLE | (viewer->out.len ? UV_WRITABLE : 0), on_viewer);
+}
+
+static void on_viewer(uv_poll_t *poll, int status, int events)
+{
+    struct viewer *viewer = (struct viewer *)poll;
+    if (status < 0 || events & UV_WRITABLE)
+        flush(viewer);
+    if (status < 0 || events & UV_READABLE)
+        hear(viewer);
+}
+
+static void on_listener(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    struct control_server *server = poll->data;
+    for (int fd; (fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
+        struct viewer *viewer = xalloc(sizeof *viewer);
+        *viewer = (struct viewer){.server = server, .next = server->viewers, .fd = fd};
+        if (!control_peer_is_us(fd) || uv_poll_init(poll->loop, &viewer->poll, fd) != 0) {
+            on_viewer_closed((uv_handle_t *)viewer);
+            continue;
+        }
+        server->viewers = viewer;
+        buf_putc(&viewer->out, '\n');
+        flush(viewer);
+    }
+}
+
+bool control_is_listener(int fd)
+{
+    int listening = 0;
+    socklen_t len = sizeof listening;
+    return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &len) == 0 && listening;
+}
+
+void control_server_start(struct control_server *server, uv_loop_t *loop, int listener)
+{
+    server->listener = listener;
+    fcntl(listener, F_SETFD, FD_CLOEXEC);
+    uv_poll_init(loop, &server->poll, listener);
+    server->poll.data = server;
+    uv_poll_start(&server->poll, UV_READABLE, on_listener);
+}
+
+void control_server_drain(struct control_server *server)
+{
+    on_listener(&server->poll, 0, UV_READABLE);
+    for (struct viewer *viewer = server->viewers, *next; viewer; viewer = next) {
+        next = viewer->next;
+        hear(viewer);
+    }
+}
+
+void control_server_wake(struct control_server *server)
+{
+    for (struct viewer *viewer = server->viewers; viewer; viewer = viewer->next) {
+        if (viewer->out.len == 0)
+            buf_putc(&viewer->out, '\n');
+        flush(viewer);
+    }
+}

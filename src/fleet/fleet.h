@@ -1,0 +1,40 @@
+/* Links to the agents on an experiment's hosts: opened side by side, watched, and spoken over. */
+#pragma once
+
+#include "link/link.h"
+#include "model/experiment.h"
+#include "wire/message.h"
+
+struct fleet;
+
+/* Called from the loop only, never from within a call to the fleet. */
+struct fleet_handler {
+    void (*phase)(void *owner, int host, const char *phase);
+
+    /* The first is a MSG_HELLO. After a MSG_BYE the link is closed, and the agent is gone. */
+    void (*message)(void *owner, int host, const struct message *message);
+
+    /* The link could not be opened, or has been lost. */
+    void (*down)(void *owner, int host, bool refused, const char *why);
+};
+
+struct fleet_config {
+    uv_loop_t *loop;
+    const struct experiment *experiment;
+    const char *id; /* hosts share an agent with no other id */
+    int epoch;
+    struct link *(*open)(const struct link_request *, const struct experiment *,
+                         const struct host *);
+    const struct fleet_handler *handler;
+    void *owner;
+};
+
+/* It lasts as long as the process. */
+struct fleet *fleet_new(const struct fleet_config *config);
+
+void fleet_connect(struct fleet *fleet, int host);
+void fleet_disconnect(struct fleet *fleet, int host);
+void fleet_send(struct fleet *fleet, int host, const struct message *message);
+
+/* How long ago the host's clock showed `time`. */
+int64_t fleet_age(const struct fleet *fleet, int host, int64_t time);

@@ -1,0 +1,194 @@
+#include "insight/words.h"
+
+#include "base/signals.h"
+#include "base/text.h"
+
+#include <string.h>
+
+static const char *host_name(const struct state *state, int host)
+{
+    return state->run->experiment.hosts.at[host].name;
+}
+
+const char *words_ending(struct arena *arena, const struct task_state *task)
+{
+    if (task->phase < PHASE_EXITED)
+        return "";
+    switch (task->reason) {
+    case REASON_SIGNAL:
+        return arena_strdup(arena, signal_name(task->code - 128).text);
+    case REASON_STOPPED:
+        return "stopped";
+    case REASON_TIME_LIMIT:
+        return "time limit";
+    case REASON_HOST_LOST:
+        return "host lost";
+    case REASON_START:
+        return "did not start";
+    default:
+        return arena_printf(arena, "exit %d", task->code);
+    }
+}
+
+const char *words_failure(struct arena *arena, const struct state *state, int index)
+{
+    const struct task_state *task = &state->tasks[index];
+    const char *what = arena_printf(arena, "exited with code %d", task->code);
+    if (task->reason == REASON_SIGNAL)
+        what = arena_printf(arena, "was killed by %s", words_ending(arena, task));
+    else if (task->reason == REASON_HOST_LOST)
+        what = "was lost when its host restarted";
+    else if (task->reason == REASON_START)
+        what = "could not start";
+    return arena_printf(arena, "%s on %s %s%s%s", state->run->tasks.at[index].name,
+                        host_name(state, task->host), what, task->trouble ? ": " : "",
+                        task->trouble ? task->trouble : "");
+}
+
+const char *words_cause(struct arena *arena, const struct state *state)
+{
+    const struct outcome *outcome = &state->outcome;
+    const struct experiment *experiment = &state->run->experiment;
+    if (outcome->reason == REASON_STALL)
+        return arena_printf(arena, "no task printed anything for %s (stall_timeout)",
+                            duration_words(experiment->stall_timeout).text);
+    if (outcome->reason == REASON_TIME_LIMIT)
+        return arena_printf(arena, "the time_limit of %s was reached",
+                            duration_words(experiment->time_limit).text);
+    if (outcome->task >= 0)
+        return words_failure(arena, state, outcome->task);
+    if (outcome->host >= 0)
+        return arena_printf(arena, "%s was unreachable for %s (host_timeout)%s%s",
+                            host_name(state, outcome->host),
+                            duration_words(experiment->host_timeout).text,
+                            outcome->text ? "; " : "", outcome->text ? outcome->text : "");
+    return outcome->text;
+}
+
+const char *words_outcome(struct arena *arena, const struct state *state)
+{
+    const struct outcome *outcome = &state->outcome;
+    const char *cause = words_cause(arena, state), *leftovers = words_leftovers(arena, state);
+    struct buf out = {0};
+    buf_printf(&out, "%s ", state->run->name);
+    if (outcome->reason == REASON_START && !state->began)
+        buf_puts(&out, "could not start");
+    else
+        buf_printf(&out, "%s after %s",
+                   outcome->status == STATUS_KILLED ? "was killed" : status_names[outcome->status],
+                   duration_clock(run_duration(state, 0)).text);
+    if (cause)
+        buf_printf(&out, ":%c%s", strchr(cause, '\n') ? '\n' : ' ', cause);
+    if (leftovers)
+        buf_printf(&out, "\n%s", leftovers);
+    return buf_finish(&out, arena);
+}
+
+const char *words_progress(struct arena *arena, const struct state *state)
+{
+    int hosts = state->run->experiment.hosts.len, used = 0, ready = 0;
+    const char **phases = arena_alloc(arena, (size_t)hosts * sizeof *phases);
+    for (int i = 0; i < hosts; i++) {
+        const struct host_state *host = &state->hosts[i];
+        used += host->tasks > 0;
+        ready += host->tasks && host->ready;
+        if (host->tasks && !host->ready)
+            phases[i] = host->status == HOST_UP ? "checking"
+                        : host->status == HOST_CONNECTING && host->detail
+                            ? host->detail
+                            : host_status_names[host->status];
+    }
+    strings waiting = experiment_fold_hosts(arena, &state->run->experiment, phases);
+    return arena_printf(arena, "%d of %d host%s ready%s%s", ready, used, plural(used),
+                        waiting.len ? "; " : "", text_join(arena, &waiting, "; "));
+}
+
+static const char *about_host(struct arena *arena, const struct state *state,
+                              const struct event *event)
+{
+    const struct host_state *host = &state->hosts[event->host];
+    const char *name = host_name(state, event->host);
+    if (!host->occupied || event->host_status == HOST_CONNECTING)
+        return NULL; /* trouble at the start is reported once, for all hosts */
+    if (event->host_status == HOST_UP)
+        return event->again ? arena_printf(arena, "%s is back", name) : NULL;
+    if (event->host_status == HOST_LOST)
+        return arena_printf(arena, "%s is lost: it has been unreachable for %s", name,
+                            duration_words(state->run->experiment.host_timeout).text);
+    return arena_printf(arena, "%s is unreachable, and its tasks may be running on: %s", name,
+                        event->text ? event->text : "");
+}
+
+static const char *about_task(struct arena *arena, const struct state *state,
+                              const struct event *event)
+{
+    const char *name = state->run->tasks.at[event->task].name;
+    switch (event->type) {
+    case EVENT_RETRY:
+        if (!event->automatic)
+            return arena_printf(arena, "restarting %s", name);
+        return arena_printf(arena, "%s; restarting it in %s (%d of %d)",
+                            words_failure(arena, state, event->task),
+                            duration_words(event->due - event->time).text,
+                            state->tasks[event->task].retries, state->run->experiment.max_restarts);
+    case EVENT_TOLERATE:
+        return arena_printf(arena, "%s; the others go on",
+                            words_failure(arena, state, event->task));
+    case EVENT_DROP:
+        return arena_printf(arena, "killing %s", name);
+    case EVENT_STUCK:
+        return arena_printf(arena, "%s will not die: %s", name, event->text ? event->text : "");
+    default:
+        return NULL;
+    }
+}
+
+const char *words_event(struct arena *arena, const struct state *state, const struct event *event)
+{
+    const char *cause = event->type == EVENT_RESTART ? words_cause(arena, state) : NULL;
+    if (event->type == EVENT_NOTICE)
+        return event->text;
+    if (cause)
+        return arena_printf(arena, "%s; restarting all (%d of %d)", cause,
+                            state->automatic_restarts, state->run->experiment.max_restarts);
+    if (event->type == EVENT_RESTART)
+        return "restarting all";
+    if (event->type == EVENT_HOST && event->host >= 0)
+        return about_host(arena, state, event);
+    if (event->type == EVENT_MOVE && event->host >= 0)
+        return arena_printf(arena, "%s takes the place of %s", host_name(state, event->target),
+                            host_name(state, event->host));
+    return event->task >= 0 ? about_task(arena, state, event) : NULL;
+}
+
+const char *words_leftovers(struct arena *arena, const struct state *state)
+{
+    const struct run *run = state->run;
+    const char **hosts = arena_alloc(arena, (size_t)run->experiment.hosts.len * sizeof *hosts);
+    strings lines = {0};
+    for (int i = 0; i < run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        if (task->stuck)
+            vec_push(arena, &lines,
+                     arena_printf(arena, "%s on %s will not die: %s", run->tasks.at[i].name,
+                                  host_name(state, task->host),
+                                  task->trouble ? task->trouble : ""));
+        else if (task_alive(task) && task->stop && host_is_down(&state->hosts[task->host]))
+            hosts[task->host] =
+                "unreachable, so tasks may still run there; they are killed when it is seen again";
+    }
+    strings unreachable = experiment_fold_hosts(arena, &run->experiment, hosts);
+    vec_each(line, &unreachable)
+        vec_push(arena, &lines, *line);
+    return lines.len ? text_join(arena, &lines, "\n") : NULL;
+}
+
+int64_t run_duration(const struct state *state, int64_t now)
+{
+    return state->began ? (state->ended ? state->finished : now) - state->began : 0;
+}
+
+int64_t task_duration(const struct task_state *task, int64_t now)
+{
+    return task->phase == PHASE_NONE ? 0 : (task->exited ? task->exited : now) - task->started;
+}

@@ -1,0 +1,30 @@
+/* A run's state in words, the same in the TUI and on the command line. */
+#pragma once
+
+#include "model/state.h"
+
+/* "exit 1", "SIGKILL", "host restarted": how the latest attempt ended. Empty if it has not. */
+const char *words_ending(struct arena *arena, const struct task_state *task);
+
+/* "worker.2 on node3 exited with code 1" */
+const char *words_failure(struct arena *arena, const struct state *state, int task);
+
+/* Why the run is ending or restarting, perhaps on several lines. NULL if nothing went wrong. */
+const char *words_cause(struct arena *arena, const struct state *state);
+
+/* "cifar.2 failed after 0:12: worker.2 ...", and any leftovers on further lines. */
+const char *words_outcome(struct arena *arena, const struct state *state);
+
+/* "2 of 4 hosts ready; node[3-4]: logging in" */
+const char *words_progress(struct arena *arena, const struct state *state);
+
+/* What a watcher should be told of an event that has just been applied, or NULL. */
+const char *words_event(struct arena *arena, const struct state *state, const struct event *event);
+
+/* What may still be running although it was told to stop, a line for each cause. NULL if nothing.
+ */
+const char *words_leftovers(struct arena *arena, const struct state *state);
+
+/* How long the run, or the task's latest attempt, has been going or went on for. */
+int64_t run_duration(const struct state *state, int64_t now);
+int64_t task_duration(const struct task_state *task, int64_t now);

@@ -1,0 +1,16 @@
+/* A launcher knows how to reach a run's hosts. */
+#pragma once
+
+#include "base/error.h"
+#include "fleet/fleet.h"
+
+struct launcher {
+    const char *name;
+    struct link *(*open)(const struct link_request *, const struct experiment *,
+                         const struct host *);
+};
+
+/* NULL, and the nearest right name, if there is none such. */
+const struct launcher *launcher_find(const char *name, struct error *err);
+
+extern const struct launcher launcher_local, launcher_ssh;

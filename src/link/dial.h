@@ -1,0 +1,13 @@
+/* Opens a TCP connection without blocking, trying each address of the name in turn. */
+#pragma once
+
+#include <uv.h>
+
+struct dial;
+
+/* Calls `done` once, later, with a non-blocking socket or with -1 and the reason. */
+struct dial *dial_start(uv_loop_t *loop, const char *hostname, int port,
+                        void (*done)(void *owner, int fd, const char *why), void *owner);
+
+/* Only before `done` has been called. */
+void dial_cancel(struct dial *dial);

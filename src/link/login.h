@@ -1,0 +1,29 @@
+/* Logging in with keys: the stated one, then those of ssh-agent, then the usual files. */
+#pragma once
+
+#include "base/error.h"
+#include "link/keyagent.h"
+
+#include <libssh2.h>
+
+struct credential {
+    struct bytes key; /* the public half; may be empty for a file */
+    const char *path; /* NULL if ssh-agent holds it */
+};
+
+struct login {
+    struct arena *arena;
+    const char *user, *identity;
+    struct keyagent agent;
+    bool listed;
+    VEC(struct credential) credentials;
+    int next;
+    strings unusable; /* key files that were passed over, each with the reason */
+};
+
+enum login_result { LOGIN_WAIT, LOGIN_DONE, LOGIN_REFUSED, LOGIN_BROKEN };
+
+void login_init(struct login *login, struct arena *arena, const char *user, const char *identity);
+
+/* While this says to wait, wait for the server, and for `agent.fd` if `agent.asked`. */
+enum login_result login_step(struct login *login, LIBSSH2_SESSION *session, struct error *err);

@@ -1,0 +1,26 @@
+/* SSH's encoding of numbers and strings (RFC 4251), in which keys and ssh-agent's messages come. */
+#pragma once
+
+#include "base/buf.h"
+
+struct bytes {
+    const char *at;
+    size_t len;
+};
+
+/* These take from the front of `from`. Past its end they give zero or nothing. */
+uint32_t sshdata_number(struct bytes *from);
+struct bytes sshdata_string(struct bytes *from);
+
+void sshdata_add_number(struct buf *out, uint32_t number);
+void sshdata_add_string(struct buf *out, struct bytes string);
+
+struct bytes bytes_of(const char *text);
+bool bytes_equal(struct bytes a, struct bytes b);
+
+/* The type that a public key starts with, as in "ssh-ed25519". */
+const char *sshdata_key_type(struct arena *arena, struct bytes key);
+
+/* Empty if `text` is not base64. Line breaks in it are skipped. */
+struct bytes base64_decode(struct arena *arena, const char *text, size_t len);
+char *base64_encode(struct arena *arena, struct bytes bytes);

@@ -1,0 +1,75 @@
+/* The things that happen to a run. Its state is nothing but these, applied in order. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Of runs and of tasks. */
+enum status {
+    STATUS_STARTING,
+    STATUS_RUNNING,
+    STATUS_STOPPING,
+    STATUS_SUCCEEDED,
+    STATUS_FAILED,
+    STATUS_KILLED
+};
+
+enum host_status { HOST_CONNECTING, HOST_UP, HOST_UNREACHABLE, HOST_NEEDS_AUTH, HOST_LOST };
+
+/* Why a task or a run ended. */
+enum reason {
+    REASON_NONE,
+    REASON_EXIT,
+    REASON_SIGNAL,
+    REASON_STOPPED, /* by rankmux */
+    REASON_STALL,
+    REASON_TIME_LIMIT,
+    REASON_HOST_LOST,
+    REASON_START,
+};
+
+/* Each with the fields that it uses. A round is one start of all the tasks together. */
+enum event_type {
+    EVENT_SUPERVISOR, /* pid, epoch, text: the machine */
+    EVENT_HOST,       /* host, host_status, text: the phase or trouble, detail: the boot, again */
+    EVENT_NOTICE,     /* text */
+    EVENT_ROUND,      /* text: the timestamp */
+    EVENT_ASSIGN,     /* task, port, text: the workspace */
+    EVENT_READY,      /* host, port: the master's, text: the address, detail: the interface */
+    EVENT_START,      /* task: an attempt is about to be ordered */
+    EVENT_STARTED,    /* task, pid */
+    EVENT_STOP,       /* task; now */
+    EVENT_EXITED,     /* task, code, reason, text, due: when it happened */
+    EVENT_STUCK,      /* task, text: what will not die */
+    EVENT_GONE,       /* task: all its processes are */
+    EVENT_GAP,        /* task, bytes: output that was not kept */
+    EVENT_CLOSED,     /* task: the attempt's log is complete */
+    EVENT_RETRY,      /* task, automatic, due: start it again once it has ended */
+    EVENT_DROP,       /* task, now: it is killed, and the rest go on */
+    EVENT_TOLERATE,   /* task: it failed, and the rest go on */
+    EVENT_RESTART,    /* automatic, due: when to stop all, pause; reason, task, text: the cause */
+    EVENT_MOVE,       /* host, target: the tasks of a lost host go to another */
+    EVENT_ENDING,     /* status, code, due: when to stop all, now; reason, task, host, text */
+    EVENT_END,        /* status, code, reason, task, host, text */
+    EVENT_RELEASED,   /* host: nothing of the run is left there */
+    EVENT_UNKNOWN,    /* written by a later version */
+};
+
+struct event {
+    int type;
+    int task, host; /* -1 for none */
+    int64_t time;
+    int status, host_status, reason;
+    int code, pid, epoch, port, target;
+    int64_t due, pause, bytes;
+    bool now, automatic, again;
+    const char *text, *detail;
+};
+
+#define RUN_EVENT(kind, ...) ((struct event){kind, -1, -1, __VA_ARGS__})
+#define TASK_EVENT(kind, task, ...) ((struct event){kind, task, -1, __VA_ARGS__})
+#define HOST_EVENT(kind, host, ...) ((struct event){kind, -1, host, __VA_ARGS__})
+
+/* As stored and shown; each list ends with NULL. */
+extern const char *const status_names[], *const host_status_names[], *const reason_names[],
+                                                                         *const event_names[];

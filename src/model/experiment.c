@@ -1,0 +1,72 @@
+#include "model/experiment.h"
+
+#include "base/hostlist.h"
+#include "base/text.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+const char *pairs_get(const pairs *list, const char *name)
+{
+    vec_each(pair, list)
+        if (strcmp(pair->name, name) == 0)
+            return pair->value;
+    return NULL;
+}
+
+void pairs_set(struct arena *arena, pairs *list, const char *name, const char *value)
+{
+    vec_each(pair, list)
+        if (strcmp(pair->name, name) == 0) {
+            pair->value = value;
+            return;
+        }
+    vec_push(arena, list, (struct pair){name, value});
+}
+
+bool host_is_local(const struct experiment *experiment, const struct host *host)
+{
+    const struct ssh_options *ssh = &experiment->ssh;
+    return strcasecmp(experiment->launcher, "local") == 0 ||
+           (strcmp(host->hostname, "localhost") == 0 && !host->port && !host->user && !ssh->port &&
+            !ssh->user);
+}
+
+bool experiment_forwards(const struct experiment *experiment, const char *variable)
+{
+    struct arena arena = {0};
+    const char *list = arena_printf(&arena, "NCCL_* GLOO_* TORCH_* OMP_NUM_THREADS PYTHONPATH %s",
+                                    experiment->forward ? experiment->forward : "");
+    strings globs = text_split(&arena, list, BLANKS ",");
+    bool forwarded = false;
+    vec_each(glob, &globs)
+        forwarded |= fnmatch(*glob, variable, 0) == 0;
+    arena_free(&arena);
+    return forwarded;
+}
+
+strings experiment_fold_hosts(struct arena *arena, const struct experiment *experiment,
+                              const char *const *texts)
+{
+    strings lines = {0};
+    int count = experiment->hosts.len;
+    bool *folded = arena_alloc(arena, (size_t)count);
+    for (int first = 0; first < count; first++) {
+        if (!texts[first] || folded[first])
+            continue;
+        strings names = {0};
+        for (int i = first; i < count; i++)
+            if (text_equal(texts[i], texts[first])) {
+                folded[i] = true;
+                vec_push(arena, &names, experiment->hosts.at[i].name);
+            }
+        vec_push(arena, &lines,
+                 arena_printf(arena, "%s: %s", hostlist_fold(arena, &names), texts[first]));
+    }
+    return lines;
+}
+
+bool name_valid(const char *name)
+{
+    return text_only(name, LETTERS DIGITS "_-") && name[0] != '-' && strlen(name) <= MAX_NAME;
+}

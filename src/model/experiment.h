@@ -1,0 +1,94 @@
+/* What to run, with every default filled in. All of it lives in one arena. */
+#pragma once
+
+#include "base/mem.h"
+
+/* Exit codes of rankmux's own. */
+enum {
+    EXIT_USAGE = 2,
+    EXIT_TIMEOUT = 124,
+    EXIT_CANNOT = 125,
+    EXIT_INTERRUPTED = 130,
+    EXIT_PIPE_CLOSED = 141,
+    EXIT_KILLED = 143,
+};
+
+enum { MAX_TASKS = 65536, MAX_HOST_TASKS = 1024, MAX_ROLES = 64, MAX_NAME = 64 };
+
+struct pair {
+    const char *name, *value;
+};
+
+typedef VEC(struct pair) pairs;
+
+const char *pairs_get(const pairs *list, const char *name);
+
+/* Replaces the value where the name already stands, else appends. */
+void pairs_set(struct arena *arena, pairs *list, const char *name, const char *value);
+
+struct host {
+    const char *name;     /* unique in the experiment: `hostname`, with user and port if need be */
+    const char *hostname; /* what to connect to */
+    const char *user, *address, *devices; /* NULL unless stated */
+    int port, slots, max_slots;           /* port and max_slots are 0 unless stated */
+    pairs env;                            /* templates */
+};
+
+enum placement { PLACE_FILL, PLACE_SPREAD };
+enum on_failure { STOP_ALL, RESTART_ALL, RESTART_TASK, CONTINUE };
+enum on_host_lost { LOST_WAIT, LOST_STOP, LOST_REPLACE };
+enum hostfile_format { FORMAT_AUTO, FORMAT_MPICH, FORMAT_MXNET };
+enum host_key_check { HOST_KEY_YES, HOST_KEY_ACCEPT_NEW, HOST_KEY_NO };
+
+struct role {
+    const char *name;
+    const char *command; /* NULL: the experiment's `words` are the command */
+    const char *setup, *on, *unset;
+    const char *workdir; /* a template; NULL for the experiment's `dir` */
+    int count, per_host; /* 0 unless stated */
+    int placement, on_failure;
+    bool service, tty, oversubscribe;
+    strings args; /* templates */
+    pairs env;    /* templates */
+    pairs origins;
+};
+
+struct ssh_options {
+    const char *user, *identity;
+    int port, fanout, host_key_check;
+    int64_t connect_timeout;
+};
+
+struct experiment {
+    const char *name, *launcher, *framework;
+    const char *hostfile, *host_list, *exclude;
+    const char *interface, *forward, *on_event, *node_dir, *log_dir;
+    int hostfile_format, master_port, max_restarts, on_host_lost;
+    int64_t grace, host_timeout, stall_timeout, time_limit, spool_limit; /* 0 is off */
+    struct ssh_options ssh;
+
+    const char *dir;  /* the experiment file's, else the caller's */
+    strings words;    /* what followed -- */
+    pairs caller_env; /* the caller's variables, where some task may need them */
+    pairs flag_env;   /* from -e */
+    VEC(struct host) hosts;
+    VEC(struct role) roles;
+
+    /* Only known while the input is being read. */
+    pairs origins;   /* for each key that was stated, where: "train.ini:7" or "--count" */
+    strings notices; /* for run and plan to print */
+    strings remarks; /* for plan alone */
+};
+
+/* Whether the host is this machine, reached without SSH. */
+bool host_is_local(const struct experiment *experiment, const struct host *host);
+
+/* Whether a variable of the caller's is passed on to tasks on other hosts. */
+bool experiment_forwards(const struct experiment *experiment, const char *variable);
+
+/* Given a text or NULL for each host, returns a line "gpu[03-16]: TEXT" for each distinct text. */
+strings experiment_fold_hosts(struct arena *arena, const struct experiment *experiment,
+                              const char *const *texts);
+
+/* Letters, digits, _ and -, as experiments and roles are named. */
+bool name_valid(const char *name);

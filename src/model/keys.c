@@ -1,0 +1,169 @@
+#include "model/keys.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define RUN(field) SCOPE_RUN, offsetof(struct experiment, field)
+#define ROLE(field) SCOPE_ROLE, offsetof(struct role, field)
+#define SSH(field) SCOPE_SSH, offsetof(struct experiment, ssh) + offsetof(struct ssh_options, field)
+
+/* clang-format off */
+const struct key keys[] = {
+    {"name", 0, RUN(name), KEY_TEXT, "NAME", NULL, "what runs are called (the file's or script's stem)"},
+    {"hostfile", 'H', RUN(hostfile), KEY_PATH, "FILE", NULL, "read the hosts from a file"},
+    {"hosts", 'w', RUN(host_list), KEY_TEXT, "LIST", NULL, "the hosts, as in gpu[01-04]:8,ml@box"},
+    {"exclude", 'x', RUN(exclude), KEY_TEXT, "LIST", NULL, "hosts to leave out"},
+    {"hostfile_format", 0, RUN(hostfile_format), KEY_CHOICE, "auto|mpich|mxnet", "auto", "whether host:N means slots or a port"},
+    {"launcher", 0, RUN(launcher), KEY_TEXT, "NAME", NULL, "ssh or local (ssh if there are hosts)"},
+    {"framework", 0, RUN(framework), KEY_TEXT, "NAME", "torch", "whose variables tasks get: torch or none"},
+    {"master_port", 0, RUN(master_port), KEY_NUMBER, "PORT", NULL, "where rank 0 listens (29500, else a free one)", 1, 65535},
+    {"interface", 0, RUN(interface), KEY_TEXT, "NAME", NULL, "the network interface whose address peers use"},
+    {"forward", 0, RUN(forward), KEY_TEXT, "GLOBS", NULL, "more of your variables to pass on"},
+    {"max_restarts", 0, RUN(max_restarts), KEY_NUMBER, "N", "3", "automatic restarts; implies restart-all", 0, 1000000},
+    {"grace", 0, RUN(grace), KEY_DURATION, "TIME", "30s", "between TERM and KILL"},
+    {"host_timeout", 0, RUN(host_timeout), KEY_DURATION, "TIME", "2m", "until an unreachable host is lost"},
+    {"on_host_lost", 0, RUN(on_host_lost), KEY_CHOICE, "wait|stop|replace", "wait", "what a lost host leads to"},
+    {"stall_timeout", 0, RUN(stall_timeout), KEY_DURATION, "TIME", NULL, "fail when no task has printed for this long"},
+    {"time_limit", 0, RUN(time_limit), KEY_DURATION, "TIME", NULL, "fail when the run has taken this long"},
+    {"on_event", 0, RUN(on_event), KEY_SHELL, "COMMAND", NULL, "run here at an end, restart or stall"},
+    {"node_dir", 0, RUN(node_dir), KEY_TEXT, "DIR", NULL, "where agents keep their files"},
+    {"log_dir", 0, RUN(log_dir), KEY_PATH, "DIR", NULL, "another place for the logs"},
+    {"spool_limit", 0, RUN(spool_limit), KEY_SIZE, "SIZE", "1G", "unfetched output that a host holds", 1 << 20},
+
+    {"command", 0, ROLE(command), KEY_SHELL, "COMMAND", NULL, "a shell command"},
+    {"setup", 0, ROLE(setup), KEY_SHELL, "COMMAND", NULL, "shell lines to run first"},
+    {"count", 'n', ROLE(count), KEY_NUMBER, "N", NULL, "how many tasks (one per slot)", 1, MAX_TASKS},
+    {"per_host", 0, ROLE(per_host), KEY_NUMBER, "N", NULL, "how many tasks on each host", 1, MAX_HOST_TASKS},
+    {"oversubscribe", 0, ROLE(oversubscribe), KEY_BOOL, "yes|no", "no", "allow more tasks than slots"},
+    {"placement", 0, ROLE(placement), KEY_CHOICE, "fill|spread", "fill", "host by host, or round-robin"},
+    {"on", 0, ROLE(on), KEY_TEXT, "LIST", NULL, "only on these hosts"},
+    {"workdir", 0, ROLE(workdir), KEY_TEMPLATE, "DIR", NULL, "where tasks start (the file's directory)"},
+    {"unset", 0, ROLE(unset), KEY_TEXT, "NAMES", NULL, "variables to remove"},
+    {"on_failure", 0, ROLE(on_failure), KEY_CHOICE, "stop-all|restart-all|restart-task|continue", "stop-all", "what a failed task leads to"},
+    {"service", 0, ROLE(service), KEY_BOOL, "yes|no", "no", "a helper with no rank, stopped at the end"},
+    {"tty", 0, ROLE(tty), KEY_BOOL, "yes|no", "yes", "give tasks a terminal, not a pipe"},
+
+    {"user", 'l', SSH(user), KEY_TEXT, "USER", NULL, "log in as this user"},
+    {"port", 'p', SSH(port), KEY_NUMBER, "PORT", NULL, "the SSH port (22)", 1, 65535},
+    {"identity", 'i', SSH(identity), KEY_PATH, "FILE", NULL, "a private key to try first"},
+    {"host_key_check", 0, SSH(host_key_check), KEY_CHOICE, "yes|accept-new|no", "yes", "what to do about an unknown host key"},
+    {"connect_timeout", 0, SSH(connect_timeout), KEY_DURATION, "TIME", "15s", "to reach a host and start its agent", 1},
+    {"fanout", 0, SSH(fanout), KEY_NUMBER, "N", "64", "how many hosts log in at once", 1, 16384},
+};
+/* clang-format on */
+
+const int key_count = COUNT(keys);
+
+static int fold(char letter)
+{
+    return letter == '-' ? '_' : tolower((unsigned char)letter);
+}
+
+bool key_name_equal(const char *a, const char *b)
+{
+    for (; *a && fold(*a) == fold(*b); a++)
+        b++;
+    return !*a && !*b;
+}
+
+const struct key *key_find(const char *name)
+{
+    for (int i = 0; i < key_count; i++)
+        if (key_name_equal(keys[i].name, name))
+            return &keys[i];
+    return NULL;
+}
+
+bool choice_parse(const char *name, const char *choices, const char *value, int *index,
+                  struct error *err)
+{
+    struct arena arena = {0};
+    strings names = text_split(&arena, choices, "|");
+    struct speller speller = {value};
+    for (*index = 0; *index < names.len && !key_name_equal(names.at[*index], value); ++*index)
+        speller_offer(&speller, names.at[*index]);
+    bool found = *index < names.len;
+    if (!found)
+        error_set(err, "%s cannot be '%.80s'; %schoose from %s", name, value,
+                  speller.best ? arena_printf(&arena, "did you mean '%s'? Or ", speller.best) : "",
+                  text_join(&arena, &names, ", "));
+    arena_free(&arena);
+    return found;
+}
+
+static bool set_number(const struct key *key, int *field, const char *value, struct error *err)
+{
+    int64_t number;
+    if (!number_parse(value, key->least, key->most, &number))
+        return fail(err, "%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%.80s'",
+                    key->name, key->least, key->most, value);
+    *field = (int)number;
+    return true;
+}
+
+static bool set_duration(const struct key *key, int64_t *field, const char *value,
+                         struct error *err)
+{
+    bool on;
+    bool can_be_off = !key->fallback;
+    if (can_be_off && ((bool_parse(value, &on) && !on) || strcasecmp(value, "none") == 0)) {
+        *field = 0;
+        return true;
+    }
+    return (duration_parse(value, field) && *field >= key->least) ||
+           fail(err, "%s must be a time such as 90s, 10m or 1h30m, not '%.80s'", key->name, value);
+}
+
+bool key_set(const struct key *key, void *owner, const char *value, struct error *err)
+{
+    void *field = (char *)owner + key->offset;
+    switch (key->type) {
+    case KEY_NUMBER:
+        return set_number(key, field, value, err);
+    case KEY_BOOL:
+        return bool_parse(value, field) ||
+               fail(err, "%s must be yes or no, not '%.80s'", key->name, value);
+    case KEY_CHOICE:
+        return choice_parse(key->name, key->argument, value, field, err);
+    case KEY_DURATION:
+        return set_duration(key, field, value, err);
+    case KEY_SIZE:
+        return (size_parse(value, field) && *(int64_t *)field >= key->least) ||
+               fail(err, "%s must be a size of at least %s, such as 500M or 2G, not '%.80s'",
+                    key->name, size_words(key->least).text, value);
+    default:
+        *(const char **)field = *value ? value : NULL;
+        return true;
+    }
+}
+
+void keys_set_defaults(void *owner, bool role)
+{
+    struct error unused;
+    for (int i = 0; i < key_count; i++)
+        if (keys[i].fallback && (keys[i].scope == SCOPE_ROLE) == role)
+            key_set(&keys[i], owner, keys[i].fallback, &unused);
+}
+
+const char *key_get(struct arena *arena, const struct key *key, const void *owner)
+{
+    const void *field = (const char *)owner + key->offset;
+    switch (key->type) {
+    case KEY_NUMBER:
+        return *(const int *)field < key->least ? NULL
+                                                : arena_printf(arena, "%d", *(const int *)field);
+    case KEY_BOOL:
+        return *(const bool *)field ? "yes" : "no";
+    case KEY_CHOICE:
+        return text_split(arena, key->argument, "|").at[*(const int *)field];
+    case KEY_DURATION:
+        return arena_strdup(arena, duration_words(*(const int64_t *)field).text);
+    case KEY_SIZE:
+        return arena_printf(arena, "%" PRId64, *(const int64_t *)field);
+    default:
+        return *(const char *const *)field;
+    }
+}

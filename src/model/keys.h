@@ -1,0 +1,49 @@
+/* The keys of an experiment. The INI reader, the flags, --help and run.json all come from here. */
+#pragma once
+
+#include "base/error.h"
+#include "model/experiment.h"
+
+enum key_scope { SCOPE_RUN, SCOPE_ROLE, SCOPE_SSH };
+
+enum key_type {
+    KEY_TEXT,
+    KEY_SHELL,    /* text that goes to a shell as written */
+    KEY_PATH,     /* text that names a file on this machine */
+    KEY_TEMPLATE, /* text that the host expands */
+    KEY_NUMBER,
+    KEY_BOOL,
+    KEY_CHOICE,
+    KEY_DURATION,
+    KEY_SIZE,
+};
+
+struct key {
+    const char *name;
+    char letter; /* of its short flag, or 0 */
+    enum key_scope scope;
+    size_t offset; /* in struct role for SCOPE_ROLE, else in struct experiment */
+    enum key_type type;
+    const char *argument; /* for --help; a choice lists its values here, as in "fill|spread" */
+    const char *fallback;
+    const char *help;
+    int64_t least, most;
+};
+
+extern const struct key keys[];
+extern const int key_count;
+
+/* Whether two spellings name the same key: case is ignored, and - stands for _. */
+bool key_name_equal(const char *a, const char *b);
+const struct key *key_find(const char *name);
+
+/* `owner` is the role or experiment. Text is not copied. */
+bool key_set(const struct key *key, void *owner, const char *value, struct error *err);
+void keys_set_defaults(void *owner, bool role);
+
+/* A text from which key_set restores the value; NULL if it is unset. */
+const char *key_get(struct arena *arena, const struct key *key, const void *owner);
+
+/* Finds `value` among `choices`, as in "fill|spread", or says what the nearest is. */
+bool choice_parse(const char *name, const char *choices, const char *value, int *index,
+                  struct error *err);

@@ -1,0 +1,31 @@
+/* A run as it was planned. None of this changes; what happens to it is in model/state.h. */
+#pragma once
+
+#include "base/error.h"
+#include "model/experiment.h"
+
+struct task {
+    const char *name; /* worker.3 */
+    int role, index;
+    int host;                                    /* where it was first placed */
+    int rank, local_rank, local_size, node_rank; /* -1 for a service */
+};
+
+struct run {
+    struct arena arena;
+    const char *name;    /* cifar.2; NULL in a plan */
+    const char *id;      /* random, and the same on every host */
+    const char *machine; /* where it was started */
+    int64_t created;
+    struct experiment experiment;
+    VEC(struct task) tasks;
+    int world_size, node_count;
+};
+
+const struct role *run_role(const struct run *run, int task);
+
+/* The task of rank 0. */
+int run_leader(const struct run *run);
+
+/* This machine's name, as runs record it. */
+const char *this_machine(void);

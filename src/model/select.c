@@ -1,0 +1,80 @@
+/* Lists of tasks, as -t takes them. */
+#include "model/state.h"
+
+#include "base/hostlist.h"
+#include "base/text.h"
+
+#include <string.h>
+
+static bool parse_ranks(struct arena *arena, const char *item, int64_t *first, int64_t *last)
+{
+    const char *dash = strchr(item, '-');
+    const char *low = dash ? arena_copy(arena, item, (size_t)(dash - item)) : item;
+    return number_parse(low, 0, INT32_MAX, first) &&
+           number_parse(dash ? dash + 1 : item, *first, INT32_MAX, last);
+}
+
+static bool select_name(const struct state *state, const char *name, bool host, bool *chosen,
+                        struct error *err)
+{
+    const struct run *run = state->run;
+    struct speller speller = {name};
+    bool found = false;
+    for (int i = 0; i < run->tasks.len; i++) {
+        const struct host *place = &run->experiment.hosts.at[state->tasks[i].host];
+        const char *first = host ? place->name : run_role(run, i)->name;
+        const char *second = host ? place->hostname : run->tasks.at[i].name;
+        if (strcmp(name, first) == 0 || strcmp(name, second) == 0)
+            found = chosen[i] = true;
+        if (!found) {
+            speller_offer(&speller, first);
+            speller_offer(&speller, second);
+        }
+    }
+    if (found)
+        return true;
+    const char *what = host ? "task on a host" : "task or role";
+    if (speller.best)
+        return fail(err, "%s has no %s named '%s'; did you mean '%s'?", run->name, what, name,
+                    speller.best);
+    return fail(err,
+                "%s has no %s named '%s'; name tasks (%s), roles, ranks (0, 4-7) or hosts (@%s)",
+                run->name, what, name, run->tasks.at[0].name,
+                run->experiment.hosts.at[state->tasks[0].host].name);
+}
+
+static bool select_item(struct arena *arena, const struct state *state, const char *item,
+                        bool *chosen, struct error *err)
+{
+    const struct run *run = state->run;
+    int64_t first, last;
+    if (parse_ranks(arena, item, &first, &last)) {
+        if (last >= run->world_size)
+            return fail(err, "%s has no rank %d; its ranks are 0-%d", run->name, (int)last,
+                        run->world_size - 1);
+        for (int i = 0; i < run->tasks.len; i++)
+            chosen[i] |= run->tasks.at[i].rank >= first && run->tasks.at[i].rank <= last;
+        return true;
+    }
+    bool host = item[0] == '@';
+    strings names = {0};
+    if (!hostlist_expand(arena, item + host, &names, err))
+        return false;
+    vec_each(name, &names)
+        if (!select_name(state, *name, host, chosen, err))
+            return false;
+    return names.len || fail(err, "@ must be followed by a host");
+}
+
+bool state_select(const struct state *state, const char *list, bool *chosen, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = list[strspn(list, BLANKS ",\n")] || fail(err, "the list of tasks is empty");
+    while (ok && *(list += strspn(list, BLANKS ",\n"))) {
+        size_t len = hostlist_item_length(list);
+        ok = select_item(&arena, state, arena_copy(&arena, list, len), chosen, err);
+        list += len;
+    }
+    arena_free(&arena);
+    return ok;
+}

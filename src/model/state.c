@@ -1,0 +1,352 @@
+#include "model/state.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+
+void state_init(struct state *state, const struct run *run)
+{
+    *state = (struct state){
+        .run = run,
+        .tasks = xalloc((size_t)run->tasks.len * sizeof *state->tasks),
+        .hosts = xalloc((size_t)run->experiment.hosts.len * sizeof *state->hosts),
+        .outcome = {.task = -1, .host = -1},
+    };
+    replace_string(&state->machine, run->machine);
+    for (int i = 0; i < run->tasks.len; i++) {
+        state->tasks[i] =
+            (struct task_state){.host = run->tasks.at[i].host, .attempt = -1, .wanted = true};
+        state->hosts[state->tasks[i].host].tasks++;
+    }
+}
+
+void state_free(struct state *state)
+{
+    for (int i = 0; state->run && i < state->run->tasks.len; i++) {
+        free(state->tasks[i].workspace);
+        free(state->tasks[i].trouble);
+    }
+    for (int i = 0; state->run && i < state->run->experiment.hosts.len; i++) {
+        free(state->hosts[i].detail);
+        free(state->hosts[i].boot);
+        free(state->hosts[i].address);
+        free(state->hosts[i].interface);
+    }
+    free(state->tasks);
+    free(state->hosts);
+    free(state->machine);
+    free(state->timestamp);
+    free(state->outcome.text);
+    *state = (struct state){0};
+}
+
+/* Until something has started there, an agent goes away with its link, and its ports with it. */
+static void set_host_status(struct state *state, struct host_state *host, int status,
+                            const char *detail)
+{
+    host->status = status;
+    replace_string(&host->detail, detail);
+    if (state->launched_round != state->round)
+        host->ready = false;
+}
+
+static void new_supervisor(struct state *state, const struct event *event)
+{
+    state->supervisor_pid = event->pid;
+    state->epoch = event->epoch;
+    replace_string(&state->machine, event->text);
+    for (int i = 0; i < state->run->experiment.hosts.len && !state->ended; i++)
+        if (state->hosts[i].status == HOST_UP)
+            set_host_status(state, &state->hosts[i], HOST_CONNECTING, NULL);
+}
+
+static void new_round(struct state *state, const struct event *event)
+{
+    state->restarts += state->round > 0;
+    state->round++;
+    state->goal = GOAL_RUN;
+    state->awaited = state->run->tasks.len;
+    replace_string(&state->timestamp, event->text);
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        struct task_state *task = &state->tasks[i];
+        task->wanted = task->judged = true;
+        task->dropped = false;
+        task->due = 0;
+    }
+    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+        state->hosts[i].ready = false;
+}
+
+static void set_outcome(struct state *state, const struct event *event)
+{
+    state->outcome = (struct outcome){event->status, event->code, event->reason,
+                                      event->task,   event->host, state->outcome.text};
+    replace_string(&state->outcome.text, event->text);
+}
+
+static void set_goal(struct state *state, enum goal goal, const struct event *event)
+{
+    state->goal = goal;
+    state->stop_due = event->due;
+    state->stop_now = event->now;
+    state->pause = event->pause;
+    set_outcome(state, event);
+    for (int i = 0; i < state->run->tasks.len; i++)
+        state->tasks[i].wanted = false;
+}
+
+static void restart(struct state *state, const struct event *event)
+{
+    for (int i = 0; i < state->run->experiment.hosts.len && state->ended; i++)
+        if (!state->hosts[i].occupied || state->hosts[i].status != HOST_UP)
+            set_host_status(state, &state->hosts[i], HOST_CONNECTING, NULL);
+    set_goal(state, GOAL_RESTART, event);
+    state->ended = false;
+    state->automatic_restarts = event->automatic ? state->automatic_restarts + 1 : 0;
+    for (int i = 0; i < state->run->tasks.len && !event->automatic; i++)
+        state->tasks[i].retries = 0;
+    if (!event->automatic)
+        state->began = 0;
+}
+
+/* The old attempts are written off: they are killed when their host is seen again. */
+static void move_tasks(struct state *state, int from, int to)
+{
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        struct task_state *task = &state->tasks[i];
+        if (task->host != from)
+            continue;
+        task->host = to;
+        if (task->phase != PHASE_NONE && task->phase < PHASE_EXITED) {
+            task->reason = REASON_HOST_LOST;
+            task->code = EXIT_CANNOT;
+        }
+        task->phase = task->phase == PHASE_NONE ? PHASE_NONE : PHASE_CLOSED;
+        task->stuck = false;
+    }
+    state->hosts[to].tasks += state->hosts[from].tasks;
+    state->hosts[from].tasks = 0;
+    state->hosts[from].retired = true;
+}
+
+static void note_boot(struct state *state, int host, const char *boot)
+{
+    for (int i = 0; i < state->run->tasks.len && state->hosts[host].boot; i++)
+        state->tasks[i].rebooted |= state->tasks[i].host == host;
+    replace_string(&state->hosts[host].boot, boot);
+}
+
+static void apply_to_host(struct state *state, struct host_state *host, const struct event *event)
+{
+    switch (event->type) {
+    case EVENT_HOST:
+        set_host_status(state, host, event->host_status, event->text);
+        if (event->detail && !text_equal(host->boot, event->detail))
+            note_boot(state, event->host, event->detail);
+        break;
+    case EVENT_READY:
+        host->ready = true;
+        replace_string(&host->address, event->text);
+        replace_string(&host->interface, event->detail);
+        state->master_port = event->port ? event->port : state->master_port;
+        break;
+    case EVENT_MOVE:
+        if (event->target != event->host)
+            move_tasks(state, event->host, event->target);
+        break;
+    case EVENT_RELEASED:
+        host->occupied = false;
+        break;
+    default:
+        break;
+    }
+}
+
+static void start_attempt(struct state *state, struct task_state *task, int64_t time)
+{
+    task->attempt++;
+    task->phase = PHASE_ORDERED;
+    task->stop = STOP_NONE;
+    task->pid = task->code = task->reason = 0;
+    task->stuck = task->rebooted = task->judged = task->wanted = task->dropped = false;
+    task->started = time;
+    task->exited = 0;
+    replace_string(&task->trouble, NULL);
+    state->hosts[task->host].occupied = true;
+    state->launched_round = state->round;
+    state->began = state->began ? state->began : time;
+}
+
+/* One task fewer stands between this round and "running". */
+static void stop_awaiting(struct state *state, struct task_state *task)
+{
+    if (task->round == state->round)
+        return;
+    task->round = state->round;
+    if (--state->awaited == 0)
+        state->running_round = state->round;
+}
+
+static void order_stop(struct task_state *task, const struct event *event)
+{
+    if (task->stop == STOP_NONE)
+        task->stop_ordered = event->time;
+    task->stop = event->now ? STOP_NOW : GREATER(task->stop, STOP_GRACEFUL);
+}
+
+static void apply_to_task(struct state *state, struct task_state *task, const struct event *event)
+{
+    switch (event->type) {
+    case EVENT_ASSIGN:
+        task->port = event->port;
+        replace_string(&task->workspace, event->text);
+        break;
+    case EVENT_START:
+        start_attempt(state, task, event->time);
+        break;
+    case EVENT_STARTED:
+        task->phase = PHASE_RUNNING;
+        task->pid = event->pid;
+        stop_awaiting(state, task);
+        break;
+    case EVENT_DROP:
+        if (task->wanted)
+            stop_awaiting(state, task);
+        task->dropped = task->judged = true;
+        task->wanted = false;
+        /* fall through */
+    case EVENT_STOP:
+        order_stop(task, event);
+        break;
+    case EVENT_EXITED:
+        task->phase = PHASE_EXITED;
+        task->code = event->code;
+        task->reason = event->reason;
+        task->exited = event->due;
+        replace_string(&task->trouble, event->text);
+        break;
+    case EVENT_STUCK:
+        task->stuck = true;
+        replace_string(&task->trouble, event->text);
+        break;
+    case EVENT_GONE:
+        if (task->stuck)
+            replace_string(&task->trouble, NULL);
+        task->phase = PHASE_GONE;
+        task->stuck = false;
+        break;
+    case EVENT_GAP:
+        task->lost_bytes += event->bytes;
+        break;
+    case EVENT_CLOSED:
+        task->phase = PHASE_CLOSED;
+        break;
+    case EVENT_RETRY:
+        task->wanted = task->judged = true;
+        task->dropped = false;
+        task->due = event->due;
+        task->retries = event->automatic ? task->retries + 1 : 0;
+        order_stop(task, event);
+        state->restarts++;
+        break;
+    case EVENT_TOLERATE:
+        task->judged = true;
+        break;
+    default:
+        break;
+    }
+}
+
+bool state_apply(struct state *state, const struct event *event)
+{
+    int hosts = state->run->experiment.hosts.len;
+    if (event->task >= state->run->tasks.len || event->host >= hosts || event->target < 0 ||
+        event->target >= hosts)
+        return false;
+    switch (event->type) {
+    case EVENT_SUPERVISOR:
+        new_supervisor(state, event);
+        break;
+    case EVENT_ROUND:
+        new_round(state, event);
+        break;
+    case EVENT_RESTART:
+        restart(state, event);
+        break;
+    case EVENT_ENDING:
+        set_goal(state, GOAL_END, event);
+        break;
+    case EVENT_END:
+        set_outcome(state, event);
+        state->goal = GOAL_END;
+        state->ended = true;
+        state->finished = event->time;
+        break;
+    default:
+        if (event->task >= 0)
+            apply_to_task(state, &state->tasks[event->task], event);
+        else if (event->host >= 0)
+            apply_to_host(state, &state->hosts[event->host], event);
+    }
+    return true;
+}
+
+enum status state_status(const struct state *state)
+{
+    if (state->ended)
+        return (enum status)state->outcome.status;
+    if (state->goal == GOAL_END)
+        return STATUS_STOPPING;
+    bool running = state->goal == GOAL_RUN && state->round && state->running_round == state->round;
+    return running ? STATUS_RUNNING : STATUS_STARTING;
+}
+
+enum status state_task_status(const struct state *state, int index)
+{
+    const struct task_state *task = &state->tasks[index];
+    if (task_alive(task)) {
+        if (task->stop || task->phase == PHASE_EXITED)
+            return STATUS_STOPPING;
+        return task->phase == PHASE_ORDERED ? STATUS_STARTING : STATUS_RUNNING;
+    }
+    if (task->wanted || state->goal == GOAL_RESTART)
+        return STATUS_STARTING;
+    if (task_failed(task))
+        return STATUS_FAILED;
+    bool stopped = task->phase == PHASE_NONE || task->reason == REASON_STOPPED;
+    return stopped || task->round != state->round ? STATUS_KILLED : STATUS_SUCCEEDED;
+}
+
+bool task_alive(const struct task_state *task)
+{
+    return task->phase != PHASE_NONE && task->phase < PHASE_GONE;
+}
+
+bool task_failed(const struct task_state *task)
+{
+    return task->phase >= PHASE_EXITED && task->reason != REASON_STOPPED && task->code != 0;
+}
+
+bool host_is_down(const struct host_state *host)
+{
+    return host->status != HOST_UP && host->status != HOST_CONNECTING;
+}
+
+const char *state_address(const struct state *state, int host)
+{
+    const char *stated = state->run->experiment.hosts.at[host].address;
+    return stated ? stated : state->hosts[host].address;
+}
+
+bool state_at_rest(const struct state *state)
+{
+    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+        if (state->hosts[i].occupied)
+            return false;
+    return state->ended;
+}
+
+bool state_is_ours(const struct state *state)
+{
+    return text_equal(state->machine, this_machine());
+}

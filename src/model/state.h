@@ -1,0 +1,112 @@
+/* Where a run stands. Supervisor and viewers come to the same state from the same events. */
+#pragma once
+
+#include "model/event.h"
+#include "model/run.h"
+
+/* How far a task's latest attempt has come. */
+enum phase {
+    PHASE_NONE,    /* there has been no attempt */
+    PHASE_ORDERED, /* the host may or may not have heard */
+    PHASE_RUNNING,
+    PHASE_EXITED, /* its first process has; others may be left */
+    PHASE_GONE,
+    PHASE_CLOSED,
+};
+
+enum stop { STOP_NONE, STOP_GRACEFUL, STOP_NOW };
+
+struct task_state {
+    int host;
+    int port;
+    char *workspace;
+
+    int attempt; /* -1 before the first */
+    int round;   /* the latest in which it has started */
+    enum phase phase;
+    enum stop stop;
+    int pid, code, reason;
+    char *trouble; /* why it did not start, or what will not die */
+    bool stuck;
+    bool rebooted; /* its host has, since it was ordered */
+    bool judged;   /* its failure has been acted on */
+    int64_t started, stop_ordered, exited;
+
+    bool wanted; /* another attempt is to start, not before `due` */
+    int64_t due;
+    bool dropped; /* the user killed it */
+    int retries;  /* automatic ones */
+    int64_t lost_bytes;
+};
+
+struct host_state {
+    int status;
+    char *detail; /* the phase of connecting, or the trouble */
+    char *boot;
+    char *address, *interface;
+    int tasks;
+    bool ready;    /* for this round */
+    bool occupied; /* something was started there, and has not been cleared away */
+    bool retired;  /* another took its place */
+};
+
+/* What the supervisor is working toward. */
+enum goal { GOAL_RUN, GOAL_RESTART, GOAL_END };
+
+struct outcome {
+    int status, code, reason;
+    int task, host; /* the cause, or -1 */
+    char *text;
+};
+
+struct state {
+    const struct run *run;
+    struct task_state *tasks;
+    struct host_state *hosts;
+
+    int supervisor_pid, epoch;
+    char *machine; /* the supervisor's */
+
+    enum goal goal;
+    bool ended;
+    int64_t stop_due, pause; /* for a goal other than GOAL_RUN */
+    bool stop_now;
+    struct outcome outcome; /* intended, or final once `ended` */
+
+    int round;                         /* from 1; 0 before the first */
+    int launched_round, running_round; /* the latest in which some task, and every task, started */
+    int awaited;                       /* tasks that have yet to start in this round */
+    int restarts, automatic_restarts;
+    char *timestamp;
+    int master_port;
+    int64_t began, finished; /* `began` is 0 until a task starts, and anew when the user restarts */
+};
+
+void state_init(struct state *state, const struct run *run);
+void state_free(struct state *state);
+
+/* Returns false, having ignored it, for an event about a task or host that the run lacks. */
+bool state_apply(struct state *state, const struct event *event);
+
+enum status state_status(const struct state *state);
+enum status state_task_status(const struct state *state, int task);
+
+/* Whether any process of the task may exist. */
+bool task_alive(const struct task_state *task);
+
+/* Whether its latest attempt ended badly, and not because it was told to stop. */
+bool task_failed(const struct task_state *task);
+
+bool host_is_down(const struct host_state *host);
+
+/* Where its peers reach a host; NULL until that is known. */
+const char *state_address(const struct state *state, int host);
+
+/* Whether the run has ended and every host has been cleared. If not, it needs a supervisor. */
+bool state_at_rest(const struct state *state);
+
+/* Whether the supervisor belongs on this machine. From any other, a live run is read-only. */
+bool state_is_ours(const struct state *state);
+
+/* Marks in `chosen` the tasks that a list such as "worker.3,server,4-7,@node2" names. */
+bool state_select(const struct state *state, const char *list, bool *chosen, struct error *err);

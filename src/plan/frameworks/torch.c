@@ -1,0 +1,111 @@
+/* PyTorch: what torchrun gives its workers. */
+#include "plan/framework.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+static void set_number(struct scope *scope, env_edits *env, const char *name, int value)
+{
+    framework_set(scope, env, ENV_SET, name, arena_printf(scope->arena, "%d", value));
+}
+
+/* The tasks of a role stand together, so its last one is found by bisection. */
+static int role_size(const struct run *run, int task)
+{
+    int low = task, high = run->tasks.len;
+    while (high - low > 1) {
+        int middle = (low + high) / 2;
+        *(run->tasks.at[middle].role == run->tasks.at[task].role ? &low : &high) = middle;
+    }
+    return run->tasks.at[low].index + 1;
+}
+
+static void add_ranks(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct task *task = &run->tasks.at[scope->task];
+    int size = role_size(run, scope->task);
+    set_number(scope, env, "RANK", task->rank);
+    set_number(scope, env, "WORLD_SIZE", run->world_size);
+    set_number(scope, env, "LOCAL_RANK", task->local_rank);
+    set_number(scope, env, "LOCAL_WORLD_SIZE", task->local_size);
+    set_number(scope, env, "GROUP_RANK", task->node_rank);
+    set_number(scope, env, "GROUP_WORLD_SIZE", run->node_count);
+    framework_set(scope, env, ENV_SET, "ROLE_NAME",
+                  size == run->world_size ? "default" : run_role(run, scope->task)->name);
+    set_number(scope, env, "ROLE_RANK", task->index);
+    set_number(scope, env, "ROLE_WORLD_SIZE", size);
+}
+
+static void add_elastic(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    int policy = run_role(run, scope->task)->on_failure;
+    bool restarts = policy == RESTART_ALL || policy == RESTART_TASK;
+    framework_set(scope, env, ENV_SET, "TORCHELASTIC_RUN_ID", placeholder_value(scope, "run"));
+    /* PyTorch puts this in its store's keys, so it must be the same for all who start together. */
+    set_number(scope, env, "TORCHELASTIC_RESTART_COUNT", GREATER(scope->state->round - 1, 0));
+    set_number(scope, env, "TORCHELASTIC_MAX_RESTARTS",
+               restarts ? run->experiment.max_restarts : 0);
+    /* With True, every rank would wait for a store that only torchrun serves. */
+    framework_set(scope, env, ENV_SET, "TORCHELASTIC_USE_AGENT_STORE", "False");
+    framework_set(scope, env, ENV_SCRATCH, "TORCHELASTIC_ERROR_FILE", "error.json");
+}
+
+static void add_variables(struct scope *scope, env_edits *env)
+{
+    const struct state *state = scope->state;
+    const struct task *task = &state->run->tasks.at[scope->task];
+    int host = state->tasks[scope->task].host;
+    framework_set(scope, env, ENV_SET, "MASTER_ADDR", placeholder_value(scope, "master_addr"));
+    framework_set(scope, env, ENV_SET, "MASTER_PORT", placeholder_value(scope, "master_port"));
+    if (task->rank < 0)
+        return;
+    add_ranks(scope, env);
+    add_elastic(scope, env);
+    framework_set(scope, env, ENV_DEFAULT, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+    framework_set(scope, env, ENV_DEFAULT, "NCCL_ASYNC_ERROR_HANDLING", "1"); /* its older name */
+    if (task->local_size > 1)
+        framework_set(scope, env, ENV_DEFAULT, "OMP_NUM_THREADS", "1");
+    if (state->hosts[host].interface && !state->run->experiment.hosts.at[host].address)
+        framework_set(scope, env, ENV_DEFAULT, "GLOO_SOCKET_IFNAME", state->hosts[host].interface);
+}
+
+static bool runs_torchrun(const struct experiment *experiment, const struct role *role)
+{
+    static const char *const launchers[] = {"torchrun", "torch.distributed.run",
+                                            "torch.distributed.launch", NULL};
+    struct arena arena = {0};
+    strings words =
+        role->command ? text_split(&arena, role->command, BLANKS "\n;&|") : experiment->words;
+    bool found = false;
+    for (int i = 0; i + 1 < words.len; i++) {
+        const char *slash = strrchr(words.at[i], '/');
+        found |= text_index(launchers, slash ? slash + 1 : words.at[i]) >= 0 &&
+                 (words.at[i + 1][0] == '-' || text_ends(words.at[i + 1], ".py"));
+    }
+    arena_free(&arena);
+    return found;
+}
+
+static bool check(const struct run *run, struct error *err)
+{
+    for (int i = 1; i < run->tasks.len; i++) {
+        const struct task *task = &run->tasks.at[i];
+        const struct role *role = run_role(run, i);
+        if (task[-1].role != task->role || task[-1].host != task->host)
+            continue;
+        if (runs_torchrun(&run->experiment, role))
+            return fail(err,
+                        "%s: each task would start a torchrun of its own, several on %s. rankmux "
+                        "gives every rank torchrun's variables, so drop torchrun and run the "
+                        "script with python; or set per_host = 1",
+                        role->command ? pairs_get(&role->origins, "command") : "the command",
+                        run->experiment.hosts.at[task->host].name);
+        i += role_size(run, i) - task->index - 1;
+    }
+    return true;
+}
+
+const struct framework framework_torch = {"torch", check, add_variables};

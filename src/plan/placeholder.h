@@ -1,0 +1,25 @@
+/* {rank} and its kind. */
+#pragma once
+
+#include "model/state.h"
+
+/* One attempt of one task. What the state does not know yet stays a placeholder. */
+struct scope {
+    struct arena *arena;
+    const struct state *state;
+    int task, attempt;
+    bool port_used;
+    const char *missing; /* a placeholder that was used and that this task cannot have */
+};
+
+/* The value of the placeholder called `name`, or "{name}" while it is unknown. */
+const char *placeholder_value(struct scope *scope, const char *name);
+
+/*
+ * If a placeholder starts at *at, moves past it and returns its name. For one in double braces
+ * `escaped` is set, and it stands for its own text.
+ */
+const char *placeholder_take(const char **at, bool *escaped);
+
+/* Fills the placeholders in a template, and returns a template. */
+const char *placeholder_fill(struct scope *scope, const char *template);

@@ -1,0 +1,40 @@
+#include "plan/plan.h"
+
+#include "base/text.h"
+#include "model/keys.h"
+#include "plan/framework.h"
+#include "plan/placement.h"
+#include "plan/recipe.h"
+
+/* What can be wrong with a recipe is the same for all tasks of a role on a host. */
+static bool check_recipes(const struct run *run, struct error *err)
+{
+    struct state state;
+    state_init(&state, run);
+    bool ok = true;
+    for (int i = 0; i < run->tasks.len && ok; i++) {
+        const struct task *task = &run->tasks.at[i];
+        if (task->index &&
+            (task[-1].host == task->host || !run->experiment.hosts.at[task->host].env.len))
+            continue;
+        struct arena arena = {0};
+        struct recipe recipe;
+        ok = recipe_make(&arena, &state, i, 0, &recipe, err);
+        arena_free(&arena);
+    }
+    state_free(&state);
+    return ok;
+}
+
+bool plan_make(struct run *run, struct error *err)
+{
+    struct experiment *experiment = &run->experiment;
+    const char *choices = framework_choices(&run->arena);
+    int choice;
+    if (!choice_parse("framework", choices, experiment->framework, &choice, err))
+        return fail_at(err, "%s", pairs_get(&experiment->origins, "framework"));
+    experiment->framework = text_split(&run->arena, choices, "|").at[choice];
+    const struct framework *framework = framework_find(experiment->framework);
+    return placement_make(run, err) && (!framework->check || framework->check(run, err)) &&
+           check_recipes(run, err);
+}

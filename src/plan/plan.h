@@ -1,0 +1,7 @@
+/* Turns an experiment into tasks on hosts. Nothing here touches a host. */
+#pragma once
+
+#include "model/run.h"
+
+/* Fills in the tasks of a run whose experiment is set, and checks that each could be started. */
+bool plan_make(struct run *run, struct error *err);

@@ -1,0 +1,150 @@
+#include "plan/recipe.h"
+
+#include "base/text.h"
+#include "plan/framework.h"
+#include "plan/shell.h"
+
+#include <string.h>
+
+static void add_plain(struct scope *scope, env_edits *env, const struct pair *variable)
+{
+    framework_set(scope, env, ENV_SET, variable->name, variable->value);
+}
+
+static void add_filled(struct scope *scope, env_edits *env, const pairs *variables)
+{
+    vec_each(variable, variables)
+        vec_push(
+            scope->arena, env,
+            (struct env_edit){ENV_SET, variable->name, placeholder_fill(scope, variable->value)});
+}
+
+static void add_callers(struct scope *scope, struct recipe *recipe)
+{
+    const struct experiment *experiment = &scope->state->run->experiment;
+    vec_each(variable, &experiment->caller_env)
+        if (recipe->fresh_env && !experiment_forwards(experiment, variable->name))
+            add_plain(scope, &recipe->env, variable);
+    recipe->inherited = recipe->env.len;
+    vec_each(variable, &experiment->caller_env)
+        if (experiment_forwards(experiment, variable->name))
+            add_plain(scope, &recipe->env, variable);
+}
+
+static void add_ours(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    if (run_role(run, scope->task)->tty)
+        framework_set(scope, env, ENV_DEFAULT, "TERM", "xterm-256color");
+    framework_set(scope, env, ENV_SET, "PYTHONUNBUFFERED", "1");
+    framework_set(scope, env, ENV_SET, "PAGER", "cat");
+    framework_set(scope, env, ENV_SET, "RANKMUX_RUN", placeholder_value(scope, "run"));
+    framework_set(scope, env, ENV_SET, "RANKMUX_TASK", run->tasks.at[scope->task].name);
+    framework_set(scope, env, ENV_SET, "RANKMUX_ATTEMPT", placeholder_value(scope, "attempt"));
+}
+
+/* Later edits win. */
+static void add_environment(struct scope *scope, struct recipe *recipe)
+{
+    const struct experiment *experiment = &scope->state->run->experiment;
+    const struct role *role = run_role(scope->state->run, scope->task);
+    const struct host *host = &experiment->hosts.at[scope->state->tasks[scope->task].host];
+    const struct framework *framework = framework_find(experiment->framework);
+    env_edits *env = &recipe->env;
+
+    recipe->fresh_env = host_is_local(experiment, host);
+    add_callers(scope, recipe);
+    add_ours(scope, env);
+    if (framework && framework->add_variables)
+        framework->add_variables(scope, env);
+    add_filled(scope, env, &role->env);
+    if (host->devices)
+        framework_set(scope, env, ENV_SELECT, "CUDA_VISIBLE_DEVICES", host->devices);
+    add_filled(scope, env, &host->env);
+    strings unset = text_split(scope->arena, role->unset ? role->unset : "", BLANKS ",");
+    vec_each(name, &unset)
+        framework_set(scope, env, ENV_UNSET, *name, "");
+    vec_each(variable, &experiment->flag_env)
+        add_plain(scope, env, variable);
+}
+
+static void add_words(struct buf *out, const strings *words, bool first_is_program)
+{
+    vec_each(word, words) {
+        buf_puts(out, out->len ? " " : "");
+        size_t start = out->len;
+        shell_quote(out, *word);
+        /* As a command's first word, a=b would be an assignment, and `time` a keyword. */
+        static const char *const keywords[] = {"time", "if",     "for",      "while",  "until",
+                                               "case", "select", "function", "coproc", NULL};
+        if (first_is_program && start == 0 && shell_plain(*word) &&
+            (strchr(*word, '=') || text_index(keywords, *word) >= 0)) {
+            buf_truncate(out, 0);
+            buf_printf(out, "'%s'", *word);
+        }
+    }
+}
+
+/* The role's [args] and the words after --, which come first if they are the command. */
+static const char *make_arguments(struct scope *scope, const struct role *role, env_edits *env)
+{
+    const strings *words = &scope->state->run->experiment.words;
+    struct buf out = {0};
+    strings variables = {0};
+    if (!role->command)
+        add_words(&out, words, true);
+    vec_each(argument, &role->args) {
+        buf_puts(&out, out.len ? " " : "");
+        shell_add_word(scope->arena, &out, placeholder_fill(scope, *argument), &variables);
+    }
+    if (role->command)
+        add_words(&out, words, false);
+    for (int i = 0; i < variables.len && !role->setup; i++) /* setup may be what sets them */
+        framework_set(scope, env, ENV_REQUIRE, variables.at[i], "");
+    return buf_finish(&out, scope->arena);
+}
+
+static bool check_sizes(const struct recipe *recipe, struct error *err)
+{
+    size_t total = strlen(recipe->script);
+    if (total > RECIPE_MAX_TEXT)
+        return fail(err, "the command is longer than the limit of %s; put it in a script",
+                    size_words(RECIPE_MAX_TEXT).text);
+    vec_each(edit, &recipe->env) {
+        size_t len = strlen(edit->name) + strlen(edit->value);
+        if (len > RECIPE_MAX_TEXT)
+            return fail(err, "%s is longer than the limit of %s; put it in a file", edit->name,
+                        size_words(RECIPE_MAX_TEXT).text);
+        total += len;
+    }
+    return total + strlen(recipe->workdir) <= RECIPE_MAX_TOTAL ||
+           fail(err, "the command and its variables are more than the limit of %s",
+                size_words(RECIPE_MAX_TOTAL).text);
+}
+
+bool recipe_make(struct arena *arena, const struct state *state, int task, int attempt,
+                 struct recipe *recipe, struct error *err)
+{
+    const struct role *role = run_role(state->run, task);
+    struct scope scope = {.arena = arena, .state = state, .task = task, .attempt = attempt};
+    *recipe = (struct recipe){0};
+    add_environment(&scope, recipe);
+    recipe->workdir = role->workdir ? placeholder_fill(&scope, role->workdir)
+                                    : template_plain(arena, state->run->experiment.dir);
+
+    const char *arguments = make_arguments(&scope, role, &recipe->env), *setup = NULL;
+    recipe->command =
+        role->command ? shell_fill(&scope, role->command, arguments, &recipe->env, err) : arguments;
+    if (!recipe->command)
+        return fail_at(err, "%s", pairs_get(&role->origins, "command"));
+    if (role->setup && !(setup = shell_fill(&scope, role->setup, "", &recipe->env, err)))
+        return fail_at(err, "%s", pairs_get(&role->origins, "setup"));
+    recipe->script = setup ? shell_with_setup(arena, setup, recipe->command) : recipe->command;
+    recipe->wants_port = scope.port_used;
+    if (scope.missing)
+        return fail(err,
+                    "%s is a service, so it has no {%s}; use {index}, or move what needs it to "
+                    "the other roles' sections",
+                    role->name, scope.missing);
+    return check_sizes(recipe, err);
+}

@@ -1,0 +1,22 @@
+/* Just enough of the shell's syntax to put values and arguments into a user's command. */
+#pragma once
+
+#include "base/error.h"
+#include "base/template.h"
+#include "plan/placeholder.h"
+
+/*
+ * Fills the placeholders in `text`, and puts `arguments`, which are shell words, where it says
+ * {args} or else at its end. NULL if they have no place there.
+ *
+ * A value that is not plainly harmless is not put in the text at all. The text refers to a
+ * variable instead, which is added to `env`, so no quoting of the user's can make syntax of it.
+ */
+const char *shell_fill(struct scope *scope, const char *text, const char *arguments, env_edits *env,
+                       struct error *err);
+
+/* Appends a template as one shell word, and the variables that it reads to `variables`. */
+void shell_add_word(struct arena *arena, struct buf *out, const char *template, strings *variables);
+
+/* A script that runs `setup`, ends if any of it fails, and then runs `command`. */
+const char *shell_with_setup(struct arena *arena, const char *setup, const char *command);

@@ -1,0 +1,15 @@
+/* An experiment's hosts, from `hostfile` or `hosts`, less `exclude`. */
+#pragma once
+
+#include "base/error.h"
+#include "model/experiment.h"
+
+/* Both append to `hosts`. `text` is cut up in the process, and `origin` is for messages. */
+bool hosts_parse_file(struct arena *arena, struct experiment *experiment, char *text,
+                      const char *origin, struct error *err);
+bool hosts_parse_list(struct arena *arena, struct experiment *experiment, const char *text,
+                      const char *origin, struct error *err);
+
+/* An item that matches no host is an error if `strict`, else a notice. */
+bool hosts_exclude(struct arena *arena, struct experiment *experiment, const char *list,
+                   bool strict, struct error *err);

@@ -1,0 +1,21 @@
+/* Makes an experiment of a file, flags and the caller's surroundings. */
+#pragma once
+
+#include "spec/setting.h"
+
+struct spec_input {
+    const char *file; /* NULL for none */
+    settings flags;
+    strings overrides; /* --set */
+    strings variables; /* -e */
+    strings words;     /* after -- */
+    const char *cwd;
+    char **environment;
+};
+
+/* Adds the setting that a flag for `key` stands for. */
+void spec_add_flag(struct arena *arena, struct spec_input *input, const struct key *key,
+                   const char *spelling, const char *value);
+
+bool spec_load(struct arena *arena, const struct spec_input *input, struct experiment *experiment,
+               struct error *err);

@@ -1,0 +1,19 @@
+/* Where runs are kept: $RANKMUX_HOME, else $XDG_STATE_HOME/rankmux, else ~/.local/state/rankmux. */
+#pragma once
+
+#include "model/run.h"
+
+/* Absolute. It need not exist. */
+const char *home_path(struct arena *arena);
+const char *home_run_path(struct arena *arena, const char *name);
+
+/* Names a planned run and makes its directory, whose path it returns. NULL on failure. */
+const char *home_create_run(struct run *run, struct error *err);
+
+/* The names of all runs, newest first. */
+strings home_list_runs(struct arena *arena);
+
+/* The run that "cifar.2" or "cifar" stands for. NULL if there is none. */
+const char *home_find_run(struct arena *arena, const char *name, struct error *err);
+
+bool home_remove_run(const char *path, struct error *err);

@@ -1,0 +1,194 @@
+#include "store/journal.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "store/json.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum kind { INDEX, INT, WIDE, FLAG, TEXT, NAME };
+
+#define FIELD(name) #name, offsetof(struct event, name)
+
+/* A field is left out where it is zero; an index, where it is -1. */
+static const struct field {
+    const char *name;
+    size_t offset;
+    enum kind kind;
+    const char *const *names;
+} fields[] = {
+    {FIELD(time), WIDE},
+    {FIELD(task), INDEX},
+    {FIELD(host), INDEX},
+    {FIELD(status), NAME, status_names},
+    {FIELD(host_status), NAME, host_status_names},
+    {FIELD(reason), NAME, reason_names},
+    {FIELD(code), INT},
+    {FIELD(pid), INT},
+    {FIELD(epoch), INT},
+    {FIELD(port), INT},
+    {FIELD(target), INT},
+    {FIELD(due), WIDE},
+    {FIELD(pause), WIDE},
+    {FIELD(bytes), WIDE},
+    {FIELD(now), FLAG},
+    {FIELD(automatic), FLAG},
+    {FIELD(again), FLAG},
+    {FIELD(text), TEXT},
+    {FIELD(detail), TEXT},
+};
+
+static json_t *encode_field(const struct field *field, const void *at)
+{
+    switch (field->kind) {
+    case INDEX:
+    case INT:
+        return *(const int *)at == (field->kind == INDEX ? -1 : 0) ? NULL
+                                                                   : json_integer(*(const int *)at);
+    case WIDE:
+        return *(const int64_t *)at ? json_integer(*(const int64_t *)at) : NULL;
+    case FLAG:
+        return *(const bool *)at ? json_true() : NULL;
+    case TEXT:
+        return *(const char *const *)at ? json_exact(*(const char *const *)at) : NULL;
+    default:
+        return *(const int *)at ? json_string(field->names[*(const int *)at]) : NULL;
+    }
+}
+
+void event_encode(struct buf *out, const struct event *event)
+{
+    json_t *object = json_pack("{ss}", "event", event_names[event->type]);
+    for (const struct field *field = fields; field < fields + COUNT(fields); field++) {
+        json_t *value = encode_field(field, (const char *)event + field->offset);
+        if (value)
+            json_object_set_new(object, field->name, value);
+    }
+    char *line = json_dumps(object, JSON_COMPACT);
+    buf_printf(out, "%s\n", line);
+    free(line);
+    json_decref(object);
+}
+
+static void decode_field(struct arena *arena, const struct field *field, const json_t *object,
+                         void *at)
+{
+    const int64_t largest = INT64_C(1) << 48; /* so that sums of them cannot overflow */
+    const json_t *value = json_object_get(object, field->name);
+    switch (field->kind) {
+    case INDEX:
+    case INT:
+        *(int *)at = json_int_member(object, field->name, field->kind == INDEX ? -1 : 0);
+        break;
+    case WIDE:
+        *(int64_t *)at = GREATER(0, LESSER(json_integer_value(value), largest));
+        break;
+    case FLAG:
+        *(bool *)at = json_is_true(value);
+        break;
+    case TEXT:
+        *(const char **)at = json_exact_value(arena, value);
+        break;
+    default:
+        *(int *)at = GREATER(text_index(field->names, json_string_value(value)), 0);
+    }
+}
+
+bool event_decode(struct arena *arena, const char *line, size_t len, struct event *event)
+{
+    json_t *object = json_loadb(line, len, 0, NULL);
+    const char *name = json_string_value(json_object_get(object, "event"));
+    int type = text_index(event_names, name);
+    *event = (struct event){.type = type < 0 ? EVENT_UNKNOWN : type};
+    for (const struct field *field = fields; field < fields + COUNT(fields); field++)
+        decode_field(arena, field, object, (char *)event + field->offset);
+    json_decref(object);
+    return name != NULL;
+}
+
+int journal_read(int fd, int64_t *offset, void (*take)(void *context, const struct event *),
+                 void *context)
+{
+    enum { CHUNK = 65536 };
+    struct buf lines = {0};
+    int count = 0;
+    for (ssize_t got;
+         (got = pread(fd, buf_reserve(&lines, CHUNK), CHUNK, *offset + (int64_t)lines.len)) > 0;) {
+        buf_commit(&lines, (size_t)got);
+        for (const char *end; (end = memchr(lines.data, '\n', lines.len)); count++) {
+            size_t len = (size_t)(end - lines.data) + 1;
+            struct arena arena = {0};
+            struct event event;
+            if (event_decode(&arena, lines.data, len, &event))
+                take(context, &event);
+            arena_free(&arena);
+            buf_consume(&lines, len);
+            *offset += (int64_t)len;
+        }
+    }
+    buf_free(&lines);
+    return count;
+}
+
+bool journal_lock(struct journal *journal, const char *path, struct error *err)
+{
+    enum { TRIES = 200, PAUSE_MS = 10 }; /* the last writer may be in the act of exiting */
+    struct flock whole = {.l_type = F_WRLCK};
+    *journal = (struct journal){.fd = open(path, O_RDWR | O_CLOEXEC)};
+    if (journal->fd < 0)
+        return fail(err, "%s: %s", path, strerror(errno));
+    for (int tries = 0; tries < TRIES; tries++) {
+        /* A file system without locks is no obstacle: the control socket is the first guard. */
+        if (fcntl(journal->fd, F_OFD_SETLK, &whole) == 0 || (errno != EAGAIN && errno != EACCES))
+            return true;
+        poll(NULL, 0, PAUSE_MS);
+    }
+    return fail(err, "%s: another supervisor is writing it", path);
+}
+
+static void keep_reserve(struct journal *journal)
+{
+    if (journal->size + journal->reserve / 2 > journal->reserved &&
+        fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, journal->size, journal->reserve) == 0)
+        journal->reserved = journal->size + journal->reserve;
+}
+
+void journal_resume(struct journal *journal, int64_t size, int64_t reserve)
+{
+    journal->size = size;
+    journal->reserve = reserve;
+    if (file_size(journal->fd) > size && ftruncate(journal->fd, size) != 0) {
+        journal->size = file_size(journal->fd);
+        buf_putc(&journal->unwritten, '\n');
+    }
+    keep_reserve(journal);
+}
+
+void journal_add(struct journal *journal, const struct event *event)
+{
+    event_encode(&journal->unwritten, event);
+}
+
+bool journal_flush(struct journal *journal)
+{
+    struct buf *unwritten = &journal->unwritten;
+    if (!file_write_at(journal->fd, unwritten->data, unwritten->len, journal->size))
+        return false;
+    journal->size += (int64_t)unwritten->len;
+    buf_truncate(unwritten, 0);
+    keep_reserve(journal);
+    return true;
+}
+
+void journal_close(struct journal *journal)
+{
+    if (ftruncate(journal->fd, journal->size) == 0)
+        journal->reserved = 0;
+    fd_close(&journal->fd);
+    buf_free(&journal->unwritten);
+}

@@ -1,0 +1,19 @@
+/* Text in JSON. JSON holds only UTF-8, while arguments, variables and paths are any bytes. */
+#pragma once
+
+#include "base/mem.h"
+
+#include <jansson.h>
+
+/* For storing: a string, or {"hex": "..."} if it is not UTF-8. NULL gives null. */
+json_t *json_exact(const char *text);
+const char *json_exact_value(struct arena *arena, const json_t *value);
+
+/* For showing: always a string, with \xNN for what is not UTF-8. NULL gives null. */
+json_t *json_shown(const char *text);
+
+/* The member if it is a whole number that fits, else `fallback`. */
+int json_int_member(const json_t *object, const char *name, int fallback);
+
+/* The number, or null if it is below `least`. */
+json_t *json_at_least(int number, int least);

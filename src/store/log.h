@@ -1,0 +1,80 @@
+/*
+ * A task's log: logs/NAME.log has exactly the bytes that it wrote, and logs/.NAME.index a mark
+ * wherever an attempt begins, output is missing, or the time has moved on. A mark is written
+ * before the bytes it describes, so the last one and the log's size always say where to resume.
+ */
+#pragma once
+
+#include "base/mem.h"
+
+#include <sys/types.h>
+
+enum mark_kind { MARK_TIME = 0, MARK_ATTEMPT = 1, MARK_GAP = 2 };
+
+/* Stored as it stands, little-endian. */
+struct mark {
+    int64_t position; /* in the log */
+    int64_t offset;   /* in the attempt's output, which counts the gaps too */
+    int64_t time;
+    int64_t lost;
+    int32_t attempt, kind;
+};
+
+struct log {
+    char *path, *index_path;
+    int fd, index_fd; /* -1 until the files exist */
+};
+
+char *log_path(struct arena *arena, const char *run_dir, const char *task);
+void log_init(struct log *log, const char *run_dir, const char *task);
+void log_free(struct log *log);
+
+/* These two open the files for reading once they exist. */
+int64_t log_size(struct log *log);
+int64_t log_mark_count(struct log *log);
+bool log_read_mark(const struct log *log, int64_t index, struct mark *mark);
+
+/* The first mark that is at `position` or later, and of `attempt` or a later one. */
+int64_t log_find_mark(struct log *log, int64_t position, int attempt);
+
+/* Where the last `count` lines before `end` start, but not before `floor`. */
+int64_t log_lines_back(const struct log *log, int64_t floor, int64_t end, int64_t count);
+
+/* Reading in order. */
+
+enum { LOG_ALL_ATTEMPTS = -1 };
+
+struct log_cursor {
+    struct log *log;
+    int only; /* an attempt, or LOG_ALL_ATTEMPTS */
+    int64_t position, next_mark, time;
+};
+
+/* Bytes that were written at about one time; or a mark that is not a MARK_TIME. */
+struct log_piece {
+    struct mark mark;
+    const char *bytes;
+    size_t len;
+};
+
+void log_seek(struct log_cursor *cursor, struct log *log, int64_t position, int only);
+
+/* Up to `most` bytes, valid until the next call on any cursor. False if there is nothing yet. */
+bool log_next(struct log_cursor *cursor, size_t most, struct log_piece *piece);
+
+/* The time of what log_next would give, or NEVER. */
+int64_t log_next_time(struct log_cursor *cursor);
+
+/* Writing. A call returns false if the disk refuses; `offset` then says how far it got. */
+
+struct log_writer {
+    struct log log;
+    int64_t size, marks;
+    struct mark last;
+    int64_t offset; /* of the next byte that is expected of attempt `last.attempt` */
+};
+
+/* Gets ready for the attempt's output, whether it is new or was begun by an earlier supervisor. */
+bool log_begin(struct log_writer *writer, int attempt, int64_t time);
+bool log_append(struct log_writer *writer, int64_t time, const char *bytes, size_t len);
+bool log_skip(struct log_writer *writer, int64_t lost);

@@ -1,0 +1,231 @@
+#include "store/runfile.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/keys.h"
+#include "store/json.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LARGEST_RUNFILE = 256 << 20 };
+
+static json_t *save_strings(const strings *list)
+{
+    json_t *array = json_array();
+    vec_each(text, list)
+        json_array_append_new(array, json_exact(*text));
+    return array;
+}
+
+/* An array, since the order matters and a name need not be UTF-8. */
+static json_t *save_pairs(const pairs *list)
+{
+    json_t *array = json_array();
+    vec_each(pair, list)
+        json_array_append_new(array,
+                              json_pack("[oo]", json_exact(pair->name), json_exact(pair->value)));
+    return array;
+}
+
+static json_t *save_keys(const void *owner, bool role)
+{
+    struct arena arena = {0};
+    json_t *object = json_object();
+    for (int i = 0; i < key_count; i++) {
+        const char *value =
+            (keys[i].scope == SCOPE_ROLE) == role ? key_get(&arena, &keys[i], owner) : NULL;
+        if (value)
+            json_object_set_new(object, keys[i].name, json_exact(value));
+    }
+    arena_free(&arena);
+    return object;
+}
+
+static json_t *save_experiment(const struct experiment *experiment)
+{
+    json_t *hosts = json_array(), *roles = json_array();
+    vec_each(host, &experiment->hosts)
+        json_array_append_new(
+            hosts, json_pack("{ss ss ss* ss* ss* si si si so}", "name", host->name, "hostname",
+                             host->hostname, "user", host->user, "address", host->address,
+                             "devices", host->devices, "port", host->port, "slots", host->slots,
+                             "max_slots", host->max_slots, "env", save_pairs(&host->env)));
+    vec_each(role, &experiment->roles)
+        json_array_append_new(
+            roles, json_pack("{ss so so so}", "name", role->name, "keys", save_keys(role, true),
+                             "args", save_strings(&role->args), "env", save_pairs(&role->env)));
+    return json_pack("{so so so so so so so}", "keys", save_keys(experiment, false), "dir",
+                     json_exact(experiment->dir), "words", save_strings(&experiment->words),
+                     "caller_env", save_pairs(&experiment->caller_env), "flag_env",
+                     save_pairs(&experiment->flag_env), "hosts", hosts, "roles", roles);
+}
+
+bool runfile_save(const struct run *run, const char *path, struct error *err)
+{
+    json_t *tasks = json_array();
+    vec_each(task, &run->tasks)
+        json_array_append_new(
+            tasks, json_pack("{si si si si si si si}", "role", task->role, "index", task->index,
+                             "host", task->host, "rank", task->rank, "local_rank", task->local_rank,
+                             "local_size", task->local_size, "node_rank", task->node_rank));
+    json_t *root =
+        json_pack("{si ss ss so sI so so}", "format", RUNFILE_FORMAT, "run", run->name, "id",
+                  run->id, "machine", json_exact(run->machine), "created", (json_int_t)run->created,
+                  "experiment", save_experiment(&run->experiment), "tasks", tasks);
+    char *text = json_dumps(root, JSON_INDENT(1));
+    bool ok = (text && file_replace(path, text, strlen(text))) ||
+              fail(err, "%s: %s", path, strerror(errno));
+    free(text);
+    json_decref(root);
+    return ok;
+}
+
+struct loader {
+    struct arena *arena;
+    bool damaged;
+};
+
+static const char *optional(struct loader *l, const json_t *object, const char *name)
+{
+    return json_exact_value(l->arena, json_object_get(object, name));
+}
+
+static const char *required(struct loader *l, const json_t *value)
+{
+    const char *text = json_exact_value(l->arena, value);
+    l->damaged |= !text;
+    return text ? text : "";
+}
+
+static const char *member(struct loader *l, const json_t *object, const char *name)
+{
+    return required(l, json_object_get(object, name));
+}
+
+static strings load_strings(struct loader *l, const json_t *array)
+{
+    strings list = {0};
+    for (size_t i = 0; i < json_array_size(array); i++)
+        vec_push(l->arena, &list, required(l, json_array_get(array, i)));
+    return list;
+}
+
+static pairs load_pairs(struct loader *l, const json_t *array)
+{
+    pairs list = {0};
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const json_t *pair = json_array_get(array, i);
+        vec_push(l->arena, &list,
+                 (struct pair){required(l, json_array_get(pair, 0)),
+                               required(l, json_array_get(pair, 1))});
+    }
+    return list;
+}
+
+/* A key that the file lacks, because it is older than the key, keeps its default. */
+static void load_keys(struct loader *l, const json_t *object, void *owner, bool role)
+{
+    struct error unused;
+    keys_set_defaults(owner, role);
+    for (int i = 0; i < key_count; i++) {
+        const char *value =
+            (keys[i].scope == SCOPE_ROLE) == role ? optional(l, object, keys[i].name) : NULL;
+        l->damaged |= value && !key_set(&keys[i], owner, value, &unused);
+    }
+}
+
+static struct host load_host(struct loader *l, const json_t *object)
+{
+    return (struct host){
+        .name = member(l, object, "name"),
+        .hostname = member(l, object, "hostname"),
+        .user = optional(l, object, "user"),
+        .address = optional(l, object, "address"),
+        .devices = optional(l, object, "devices"),
+        .port = json_int_member(object, "port", 0),
+        .slots = json_int_member(object, "slots", 1),
+        .max_slots = json_int_member(object, "max_slots", 0),
+        .env = load_pairs(l, json_object_get(object, "env")),
+    };
+}
+
+static struct role load_role(struct loader *l, const json_t *object)
+{
+    struct role role = {
+        .name = member(l, object, "name"),
+        .args = load_strings(l, json_object_get(object, "args")),
+        .env = load_pairs(l, json_object_get(object, "env")),
+    };
+    load_keys(l, json_object_get(object, "keys"), &role, true);
+    l->damaged |= !name_valid(role.name);
+    return role;
+}
+
+static void load_experiment(struct loader *l, const json_t *object, struct experiment *experiment)
+{
+    load_keys(l, json_object_get(object, "keys"), experiment, false);
+    l->damaged |= !experiment->name || !experiment->launcher;
+    experiment->dir = member(l, object, "dir");
+    experiment->words = load_strings(l, json_object_get(object, "words"));
+    experiment->caller_env = load_pairs(l, json_object_get(object, "caller_env"));
+    experiment->flag_env = load_pairs(l, json_object_get(object, "flag_env"));
+    const json_t *hosts = json_object_get(object, "hosts"),
+                 *roles = json_object_get(object, "roles");
+    for (size_t i = 0; i < json_array_size(hosts); i++)
+        vec_push(l->arena, &experiment->hosts, load_host(l, json_array_get(hosts, i)));
+    for (size_t i = 0; i < json_array_size(roles); i++)
+        vec_push(l->arena, &experiment->roles, load_role(l, json_array_get(roles, i)));
+}
+
+static void load_task(struct loader *l, const json_t *object, struct run *run)
+{
+    struct task task = {
+        .role = json_int_member(object, "role", -1),
+        .index = json_int_member(object, "index", 0),
+        .host = json_int_member(object, "host", -1),
+        .rank = json_int_member(object, "rank", -1),
+        .local_rank = json_int_member(object, "local_rank", -1),
+        .local_size = json_int_member(object, "local_size", -1),
+        .node_rank = json_int_member(object, "node_rank", -1),
+    };
+    const struct experiment *experiment = &run->experiment;
+    l->damaged |= task.role < 0 || task.role >= experiment->roles.len || task.host < 0 ||
+                  task.host >= experiment->hosts.len || task.node_rank >= experiment->hosts.len;
+    if (l->damaged)
+        return;
+    task.name = arena_printf(l->arena, "%s.%d", experiment->roles.at[task.role].name, task.index);
+    run->world_size += task.rank >= 0;
+    run->node_count = GREATER(run->node_count, task.node_rank + 1);
+    vec_push(l->arena, &run->tasks, task);
+}
+
+static bool load_run(const json_t *root, struct run *run, struct error *err)
+{
+    int format = json_int_member(root, "format", 0);
+    if (format > RUNFILE_FORMAT)
+        return fail(err, "it has format %d, from a later rankmux; use that one", format);
+    struct loader l = {.arena = &run->arena, .damaged = format < 1};
+    run->name = member(&l, root, "run");
+    run->id = member(&l, root, "id");
+    run->machine = member(&l, root, "machine");
+    run->created = json_integer_value(json_object_get(root, "created"));
+    load_experiment(&l, json_object_get(root, "experiment"), &run->experiment);
+    const json_t *tasks = json_object_get(root, "tasks");
+    for (size_t i = 0; i < json_array_size(tasks); i++)
+        load_task(&l, json_array_get(tasks, i), run);
+    return (!l.damaged && run->tasks.len && text_only(run->id, DIGITS "abcdef")) ||
+           fail(err, "it is damaged");
+}
+
+bool runfile_load(struct run *run, const char *path, struct error *err)
+{
+    struct buf text = {0};
+    bool read = file_read(path, LARGEST_RUNFILE, &text) || fail(err, "%s", strerror(errno));
+    json_t *root = json_loadb(buf_text(&text), text.len, 0, NULL);
+    bool ok = read && load_run(root, run, err);
+    json_decref(root);
+    buf_free(&text);
+    return ok || fail_at(err, "%s", path);
+}

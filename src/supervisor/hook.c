@@ -1,0 +1,69 @@
+#include "supervisor/parts.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+static void on_hook_exit(uv_process_t *process, int64_t status, int signal)
+{
+    (void)status, (void)signal;
+    uv_close((uv_handle_t *)process, on_closed);
+}
+
+static strings make_environment(struct arena *arena, const struct rundir *dir, const char *event)
+{
+    const struct state *state = &dir->state;
+    const struct outcome *outcome = &state->outcome;
+    int host = outcome->task >= 0 ? state->tasks[outcome->task].host : outcome->host;
+    const struct pair facts[] = {
+        {"EVENT", event},
+        {"RUN", dir->run.name},
+        {"RUN_DIR", dir->path},
+        {"STATE", status_names[state_status(state)]},
+        {"EXIT_CODE", state->ended ? arena_printf(arena, "%d", outcome->code) : ""},
+        {"RESTARTS", arena_printf(arena, "%d", state->restarts + (state->goal == GOAL_RESTART))},
+        {"REASON", outcome->reason ? reason_names[outcome->reason] : ""},
+        {"TASK", outcome->task >= 0 ? dir->run.tasks.at[outcome->task].name : ""},
+        {"HOST", host >= 0 ? dir->run.experiment.hosts.at[host].name : ""},
+    };
+    strings env = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (!text_starts(*entry, "RANKMUX_") || text_starts(*entry, "RANKMUX_HOME="))
+            vec_push(arena, &env, *entry);
+    for (int i = 0; i < COUNT(facts); i++)
+        vec_push(arena, &env, arena_printf(arena, "RANKMUX_%s=%s", facts[i].name, facts[i].value));
+    vec_push(arena, &env, NULL);
+    return env;
+}
+
+void hook_run(const struct rundir *dir, const char *event)
+{
+    const struct experiment *experiment = &dir->run.experiment;
+    struct arena arena = {0};
+    const char *shell = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+    uv_stdio_container_t log = {.flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO};
+    uv_process_options_t options = {
+        .exit_cb = on_hook_exit,
+        .file = shell,
+        .args = (char **)(const char *[]){shell, "-c", experiment->on_event, NULL},
+        .env = (char **)make_environment(&arena, dir, event).at,
+        .cwd = access(experiment->dir, X_OK) == 0 ? experiment->dir : "/",
+        .flags = UV_PROCESS_DETACHED,
+        .stdio_count = 3,
+        .stdio = (uv_stdio_container_t[]){{.flags = UV_IGNORE}, log, log},
+    };
+    uv_process_t *process = xalloc(sizeof *process);
+    int status = uv_spawn(uv_default_loop(), process, &options);
+    if (status != 0) {
+        fprintf(stderr, "on_event: %s\n", uv_strerror(status));
+        uv_close((uv_handle_t *)process, on_closed);
+    }
+    arena_free(&arena);
+}

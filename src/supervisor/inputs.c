@@ -1,0 +1,245 @@
+/* What hosts and users say, turned into events. */
+#include "supervisor/steps.h"
+
+#include "base/clock.h"
+
+void machine_host_phase(struct machine *m, int host, const char *phase)
+{
+    if (m->state->hosts[host].status == HOST_CONNECTING)
+        machine_record(m,
+                       HOST_EVENT(EVENT_HOST, host, .host_status = HOST_CONNECTING, .text = phase));
+}
+
+static void note_problem(struct machine *m, int host, const char *problem)
+{
+    if (!m->contacts[host].problem)
+        replace_string(&m->contacts[host].problem, problem);
+    m->first_problem = LESSER(m->first_problem, m->now);
+}
+
+void machine_host_down(struct machine *m, int host, bool refused, const char *why)
+{
+    enum { FIRST_PAUSE = 250, LONGEST_PAUSE = 10000, LONGEST_REFUSED_PAUSE = 120000 };
+    const struct state *state = m->state;
+    struct contact *contact = &m->contacts[host];
+    bool was_linked = contact->link >= CONTACT_LINKED;
+    contact->link = CONTACT_NONE;
+    contact->failures = was_linked ? 0 : contact->failures + 1;
+    contact->down_since = LESSER(contact->down_since, m->now);
+    /* Failed logins in quick succession get an address banned. */
+    int64_t pause = (int64_t)(refused ? LONGEST_PAUSE : FIRST_PAUSE)
+                    << LESSER(contact->failures, 10);
+    contact->redial =
+        m->now + LESSER(pause, refused || state->ended ? LONGEST_REFUSED_PAUSE : LONGEST_PAUSE);
+
+    /* Someone is waiting for a first start, and would rather hear of trouble than sit it out. */
+    if (!state->hosts[host].occupied && state->goal == GOAL_RUN && state->automatic_restarts == 0 &&
+        state->launched_round != state->round)
+        note_problem(m, host, why);
+    int status = refused ? HOST_NEEDS_AUTH : HOST_UNREACHABLE;
+    if (state->hosts[host].status != status && state->hosts[host].status != HOST_LOST)
+        machine_record(m, HOST_EVENT(EVENT_HOST, host, .host_status = status, .text = why));
+}
+
+static void hear_hello(struct machine *m, int host, const struct wire_hello *hello)
+{
+    struct contact *contact = &m->contacts[host];
+    contact->link = CONTACT_LINKED;
+    contact->down_since = NEVER;
+    contact->prepared_round = 0;
+    m->last_output = m->now; /* what it printed meanwhile is still to come */
+    for (int i = 0; i < m->state->run->tasks.len; i++)
+        if (m->state->tasks[i].host == host)
+            m->told[i] = (struct told){.attempt = -1};
+    machine_record(m, HOST_EVENT(EVENT_HOST, host, .host_status = HOST_UP, .detail = hello->boot,
+                                 .again = host_is_down(&m->state->hosts[host])));
+}
+
+static bool is_being_prepared(const struct machine *m, int host, int round)
+{
+    return round == m->state->round && m->state->goal == GOAL_RUN && !m->state->hosts[host].ready;
+}
+
+static bool is_on(const struct machine *m, int task, int host)
+{
+    return task >= 0 && task < m->state->run->tasks.len && m->state->tasks[task].host == host;
+}
+
+static void hear_checked(struct machine *m, int host, int task, const struct wire_checked *checked)
+{
+    if (!is_being_prepared(m, host, checked->round) || !is_on(m, task, host))
+        return;
+    if (checked->notice)
+        replace_string(&m->contacts[host].notice, checked->notice);
+    if (checked->error)
+        note_problem(m, host, checked->error);
+    else
+        machine_record(
+            m, TASK_EVENT(EVENT_ASSIGN, task, .port = checked->port, .text = checked->workspace));
+}
+
+static void hear_prepared(struct machine *m, int host, const struct wire_prepared *prepared)
+{
+    if (!is_being_prepared(m, host, prepared->round))
+        return;
+    if (prepared->error)
+        note_problem(m, host, prepared->error);
+    if (!m->contacts[host].problem)
+        machine_record(m, HOST_EVENT(EVENT_READY, host, .port = prepared->port,
+                                     .text = prepared->address, .detail = prepared->interface));
+}
+
+static struct event exit_of(int index, const struct task_state *task,
+                            const struct wire_report *report)
+{
+    struct event event = TASK_EVENT(EVENT_EXITED, index, .code = report->code,
+                                    .due = GREATER(report->exited, task->started),
+                                    .reason = report->signal ? REASON_SIGNAL : REASON_EXIT);
+    if (report->ending == WIRE_NOT_STARTED) {
+        event.reason = REASON_START;
+        event.code = EXIT_CANNOT;
+        event.text = report->text;
+    } else if (report->ending == WIRE_HOST_RESTARTED) {
+        event.reason = REASON_HOST_LOST;
+        event.code = EXIT_CANNOT;
+    } else if (report->ending == WIRE_TIME_LIMIT) {
+        event.reason = REASON_TIME_LIMIT;
+        event.code = EXIT_TIMEOUT;
+    } else if (report->ending == WIRE_KEEPER_KILLED) {
+        event.text = "its keeper was killed";
+    }
+    /* It may have died of its peers' being stopped before its own order reached it. */
+    if (report->ending == WIRE_STOPPED ||
+        (task->stop && event.code && event.due > task->stop_ordered)) {
+        event.reason = REASON_STOPPED;
+        event.text = NULL;
+    }
+    return event;
+}
+
+static void hear_report(struct machine *m, int index, const struct wire_report *report)
+{
+    const struct task_state *task = &m->state->tasks[index];
+    if (task->phase == PHASE_ORDERED && (report->pid || report->exited) &&
+        report->ending != WIRE_NOT_STARTED)
+        machine_record(m, TASK_EVENT(EVENT_STARTED, index, .pid = report->pid));
+    if (task->phase < PHASE_EXITED && report->exited)
+        machine_record(m, exit_of(index, task, report));
+    if (report->phase == WIRE_STUCK && task_alive(task) && !task->stuck)
+        machine_record(m, TASK_EVENT(EVENT_STUCK, index, .text = report->text));
+    if (report->phase == WIRE_GONE && task->phase == PHASE_EXITED)
+        machine_record(m, TASK_EVENT(EVENT_GONE, index, .code = 0));
+}
+
+bool machine_is_current(const struct machine *m, int host, const struct message *message)
+{
+    if (!is_on(m, message->task, host))
+        return false;
+    const struct task_state *task = &m->state->tasks[message->task];
+    return task->attempt == message->attempt && task->phase != PHASE_NONE &&
+           task->phase != PHASE_CLOSED;
+}
+
+void machine_hear(struct machine *m, int host, const struct message *message)
+{
+    bool current = machine_is_current(m, host, message);
+    if (message->type == MSG_HELLO) {
+        hear_hello(m, host, &message->hello);
+    } else if (message->type == MSG_CHECKED) {
+        hear_checked(m, host, message->task, &message->checked);
+    } else if (message->type == MSG_PREPARED) {
+        hear_prepared(m, host, &message->prepared);
+    } else if (message->type == MSG_REPORT && current) {
+        hear_report(m, message->task, &message->report);
+    } else if (message->type == MSG_GAP && current) {
+        machine_record(m, TASK_EVENT(EVENT_GAP, message->task,
+                                     .bytes = message->span.end - message->span.offset));
+    } else if (message->type == MSG_END && current &&
+               m->state->tasks[message->task].phase == PHASE_GONE) {
+        machine_record(m, TASK_EVENT(EVENT_CLOSED, message->task, .code = 0));
+    } else if (message->type == MSG_BYE) {
+        bool asked = m->contacts[host].link == CONTACT_FINISHING;
+        if (!asked) { /* an agent with nothing to look after leaves when it thinks the link dead */
+            machine_host_down(m, host, false, "the agent left");
+            return;
+        }
+        m->contacts[host].link = CONTACT_NONE;
+        machine_record(m, HOST_EVENT(EVENT_RELEASED, host, .code = 0));
+    }
+}
+
+static void kill_run(struct machine *m, bool now, int code)
+{
+    const struct state *state = m->state;
+    const struct outcome *outcome = &state->outcome;
+    struct event ending = RUN_EVENT(EVENT_ENDING, .status = STATUS_KILLED, .code = code);
+    if (state->goal == GOAL_END) /* it keeps its reason for ending, and only gets there sooner */
+        ending = (struct event){EVENT_ENDING,          outcome->task,
+                                outcome->host,         .status = outcome->status,
+                                .code = outcome->code, .reason = outcome->reason,
+                                .text = outcome->text};
+    ending.due = m->now;
+    ending.now = now || (state->goal == GOAL_END && state->stop_now);
+    machine_record(m, ending);
+}
+
+void machine_kill(struct machine *m, const bool *chosen, bool now, int code)
+{
+    const struct state *state = m->state;
+    if (!chosen && !state->ended)
+        kill_run(m, now, code);
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        if (chosen ? chosen[i] && (task_alive(task) || task->wanted)
+                   : state->ended && now && task_alive(task))
+            machine_record(m, TASK_EVENT(chosen ? EVENT_DROP : EVENT_STOP, i, .now = now));
+    }
+    for (int host = 0; host < state->run->experiment.hosts.len; host++)
+        m->contacts[host].redial = 0;
+}
+
+bool machine_restart(struct machine *m, const bool *chosen, struct error *err)
+{
+    const struct state *state = m->state;
+    if (chosen && state_status(state) != STATUS_RUNNING)
+        return fail(err, "%s is %s, so its tasks can only be restarted all together",
+                    state->run->name, state->ended ? "over" : status_names[state_status(state)]);
+    for (int i = 0; chosen && i < state->run->tasks.len; i++)
+        if (chosen[i])
+            machine_record(m, TASK_EVENT(EVENT_RETRY, i, .due = m->now));
+    if (chosen)
+        return true;
+    for (int host = 0; host < state->run->experiment.hosts.len; host++) {
+        m->contacts[host].redial = 0;
+        if (state->ended)
+            m->contacts[host].down_since = NEVER;
+    }
+    machine_record(m, RUN_EVENT(EVENT_RESTART, .due = m->now));
+    return true;
+}
+
+bool machine_signal(struct machine *m, const bool *chosen, int signal, struct error *err)
+{
+    const struct state *state = m->state;
+    int count = 0;
+    for (int sending = 0; sending <= 1; sending++) /* to all of them, or to none */
+        for (int i = 0; i < state->run->tasks.len; i++) {
+            const struct task_state *task = &state->tasks[i];
+            if ((chosen && !chosen[i]) || task->phase != PHASE_RUNNING)
+                continue;
+            if (m->contacts[task->host].link != CONTACT_LINKED)
+                return fail(err,
+                            "%s cannot be reached, so no task was signalled; try again, or leave "
+                            "it out with -t",
+                            state->run->experiment.hosts.at[task->host].name);
+            if (sending)
+                machine_order(m, ORDER_SIGNAL, task->host, i, signal);
+            count++;
+        }
+    return count || fail(err, "none of those tasks is running");
+}
+
+void machine_notice(struct machine *m, const char *text)
+{
+    machine_record(m, RUN_EVENT(EVENT_NOTICE, .text = text));
+}

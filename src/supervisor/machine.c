@@ -1,0 +1,222 @@
+/* The step: from the goal that policy.c sets to the events and orders that reach it. */
+#include "supervisor/steps.h"
+
+#include "base/text.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+void machine_record(struct machine *m, struct event event)
+{
+    event.time = m->now;
+    m->record(m->owner, &event);
+    state_apply(m->state, &event);
+}
+
+void machine_order(struct machine *m, enum order_type type, int host, int task, int signal)
+{
+    vec_push(NULL, &m->orders, (struct order){type, host, task, signal});
+}
+
+bool machine_due(struct machine *m, int64_t time)
+{
+    if (time > m->now)
+        m->wake = LESSER(m->wake, time);
+    return time <= m->now;
+}
+
+void machine_start(struct machine *m, int pid, const char *machine_name)
+{
+    const struct run *run = m->state->run;
+    m->contacts = xalloc((size_t)run->experiment.hosts.len * sizeof *m->contacts);
+    m->told = xalloc((size_t)run->tasks.len * sizeof *m->told);
+    for (int i = 0; i < run->experiment.hosts.len; i++)
+        m->contacts[i].down_since = NEVER;
+    m->first_problem = NEVER;
+    m->last_output = m->now;
+    m->cut_off = true;
+    machine_record(m, RUN_EVENT(EVENT_SUPERVISOR, .pid = pid, .epoch = m->state->epoch + 1,
+                                .text = machine_name));
+}
+
+static void forget_problems(struct machine *m)
+{
+    m->first_problem = NEVER;
+    for (int i = 0; i < m->state->run->experiment.hosts.len; i++) {
+        replace_string(&m->contacts[i].problem, NULL);
+        replace_string(&m->contacts[i].notice, NULL);
+    }
+}
+
+void machine_free(struct machine *m)
+{
+    forget_problems(m);
+    free(m->contacts);
+    free(m->told);
+    free(m->orders.at);
+}
+
+static bool is_open(const struct task_state *task)
+{
+    return task->phase != PHASE_NONE && task->phase != PHASE_CLOSED;
+}
+
+static int count_open_tasks(struct machine *m)
+{
+    const struct run *run = m->state->run;
+    int open = 0;
+    for (int i = 0; i < run->experiment.hosts.len; i++)
+        m->contacts[i].open_tasks = m->contacts[i].stuck_tasks = 0;
+    for (const struct task_state *task = m->state->tasks; task < m->state->tasks + run->tasks.len;
+         task++) {
+        open += is_open(task);
+        m->contacts[task->host].open_tasks += is_open(task);
+        m->contacts[task->host].stuck_tasks += task->stuck;
+    }
+    return open;
+}
+
+static void begin_round(struct machine *m)
+{
+    /* Scripts name files by it, so two rounds within one second must still differ. */
+    struct arena arena = {0};
+    const char *stamp = arena_strdup(&arena, time_local(m->now, "%Y%m%d-%H%M%S").text);
+    if (m->state->timestamp && text_starts(m->state->timestamp, stamp))
+        stamp = arena_printf(&arena, "%s-%d", stamp, m->state->round);
+    forget_problems(m);
+    machine_record(m, RUN_EVENT(EVENT_ROUND, .text = stamp));
+    arena_free(&arena);
+}
+
+static void stop_everything(struct machine *m)
+{
+    const struct state *state = m->state;
+    enum stop wanted = state->stop_now ? STOP_NOW : STOP_GRACEFUL;
+    if (!machine_due(m, state->stop_due))
+        return;
+    for (int i = 0; i < state->run->tasks.len; i++)
+        if (task_alive(&state->tasks[i]) && state->tasks[i].stop < wanted)
+            machine_record(m, TASK_EVENT(EVENT_STOP, i, .now = state->stop_now));
+}
+
+/* Whether there is no more to wait for from a host: it is cleared, or cannot be. */
+static bool is_settled(const struct machine *m, int index)
+{
+    const struct host_state *host = &m->state->hosts[index];
+    const struct contact *contact = &m->contacts[index];
+    if (host->retired)
+        return true;
+    if (contact->link >= CONTACT_LINKED)
+        return contact->stuck_tasks && contact->stuck_tasks == contact->open_tasks;
+    return !host->occupied ||
+           (contact->open_tasks ? host->status == HOST_LOST : host_is_down(host));
+}
+
+static void wind_down(struct machine *m)
+{
+    const struct state *state = m->state;
+    stop_everything(m);
+    int open = count_open_tasks(m);
+    if (state->goal == GOAL_RESTART) {
+        if (open == 0 && machine_due(m, state->stop_due + state->pause))
+            begin_round(m);
+        return;
+    }
+    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+        if (!is_settled(m, i))
+            return;
+    if (!state->ended && (open == 0 || machine_due(m, state->stop_due)))
+        machine_record(m, policy_verdict(m));
+}
+
+/* Returns whether every host is ready. */
+static bool prepare_hosts(struct machine *m)
+{
+    const struct state *state = m->state;
+    bool all_ready = true;
+    for (int i = 0; i < state->run->experiment.hosts.len; i++) {
+        struct contact *contact = &m->contacts[i];
+        if (!state->hosts[i].tasks || state->hosts[i].ready)
+            continue;
+        all_ready = false;
+        if (contact->link == CONTACT_LINKED && contact->prepared_round != state->round) {
+            contact->prepared_round = state->round;
+            machine_order(m, ORDER_PREPARE, i, -1, 0);
+        }
+    }
+    return all_ready;
+}
+
+static void pass_on_notices(struct machine *m)
+{
+    const struct experiment *experiment = &m->state->run->experiment;
+    struct arena arena = {0};
+    const char **notices = arena_alloc(&arena, (size_t)experiment->hosts.len * sizeof *notices);
+    for (int i = 0; i < experiment->hosts.len; i++)
+        notices[i] = m->contacts[i].notice;
+    strings lines = experiment_fold_hosts(&arena, experiment, notices);
+    vec_each(line, &lines)
+        machine_notice(m, *line);
+    arena_free(&arena);
+}
+
+static void start_tasks(struct machine *m)
+{
+    const struct state *state = m->state;
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        if (!task->wanted || is_open(task) || m->contacts[task->host].link != CONTACT_LINKED ||
+            !machine_due(m, task->due))
+            continue;
+        if (state->launched_round == 0)
+            pass_on_notices(m);
+        m->last_output = m->now;
+        machine_record(m, TASK_EVENT(EVENT_START, i, .code = 0));
+    }
+}
+
+/* Tells each host what the state says of its tasks, unless this link has heard it. */
+static void instruct_hosts(struct machine *m)
+{
+    for (int i = 0; i < m->state->run->tasks.len; i++) {
+        const struct task_state *task = &m->state->tasks[i];
+        struct told *told = &m->told[i];
+        if (!is_open(task) || m->contacts[task->host].link != CONTACT_LINKED)
+            continue;
+        if (told->attempt != task->attempt) {
+            /* After a reboot, the host may have run it and forgotten. */
+            bool start = task->phase == PHASE_ORDERED && !task->stop && !task->rebooted;
+            machine_order(m, start ? ORDER_START : ORDER_FOLLOW, task->host, i, 0);
+            *told = (struct told){task->attempt, STOP_NONE};
+        }
+        if (told->stop < task->stop && task_alive(task)) {
+            machine_order(m, ORDER_STOP, task->host, i, task->stop == STOP_NOW ? SIGKILL : SIGTERM);
+            told->stop = task->stop;
+        }
+    }
+}
+
+void machine_step(struct machine *m)
+{
+    const struct state *state = m->state;
+    m->wake = NEVER;
+    if (state->round == 0 && state->goal == GOAL_RUN)
+        begin_round(m);
+    links_watch(m);
+    policy_judge(m);
+    if (state->goal != GOAL_RUN)
+        wind_down(m);
+    if (state->goal == GOAL_RUN && prepare_hosts(m))
+        start_tasks(m);
+    instruct_hosts(m);
+    count_open_tasks(m);
+    links_tend(m);
+}
+
+bool machine_done(const struct machine *m)
+{
+    for (int i = 0; i < m->state->run->experiment.hosts.len; i++)
+        if (m->contacts[i].link != CONTACT_NONE)
+            return false;
+    return state_at_rest(m->state);
+}

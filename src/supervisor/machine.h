@@ -1,0 +1,87 @@
+/*
+ * The supervisor's decisions, with no I/O and no clock.
+ *
+ * What hosts and users say is recorded as events, which change the state at once. machine_step
+ * then compares that state with its goal, and records and orders whatever is lacking. It looks only
+ * at how things stand, never at how they came to be, and every order may be repeated. So a new
+ * link or a new supervisor needs no recovery of its own: it starts with nothing sent, and steps.
+ *
+ * The caller sets `now` before each call, and stores the events before it carries out the orders.
+ */
+#pragma once
+
+#include "model/state.h"
+#include "wire/message.h"
+
+enum order_type {
+    ORDER_CONNECT,
+    ORDER_DISCONNECT,
+    ORDER_PREPARE, /* check the host's tasks, and pick their ports */
+    ORDER_START,
+    ORDER_FOLLOW,
+    ORDER_STOP,
+    ORDER_SIGNAL,
+    ORDER_FINISH,
+};
+
+struct order {
+    enum order_type type;
+    int host, task, signal;
+};
+
+/* What is known of a host only to this supervisor. */
+struct contact {
+    enum { CONTACT_NONE, CONTACT_DIALLING, CONTACT_LINKED, CONTACT_FINISHING } link;
+    int failures;
+    int64_t down_since, redial;
+    int prepared_round;
+    char *problem; /* why this round cannot start there */
+    char *notice;
+    int open_tasks, stuck_tasks; /* counted afresh in each step */
+};
+
+/* What has been ordered for a task over the present link. */
+struct told {
+    int attempt;
+    enum stop stop;
+};
+
+struct machine {
+    struct state *state;
+    int64_t now;
+    void (*record)(void *owner, const struct event *event); /* just before it is applied */
+    void *owner;
+
+    VEC(struct order) orders; /* for the caller to empty */
+    int64_t wake;             /* when the next step is due if nothing happens */
+    int64_t last_output;      /* for the caller to set */
+
+    struct contact *contacts;
+    struct told *told;
+    bool cut_off;
+    int64_t reconnected, first_problem;
+};
+
+/* Set `state`, `now`, `record` and `owner` first. This records the new supervisor. */
+void machine_start(struct machine *m, int pid, const char *machine_name);
+void machine_free(struct machine *m);
+
+void machine_host_phase(struct machine *m, int host, const char *phase);
+void machine_host_down(struct machine *m, int host, bool refused, const char *why);
+
+/* Times in a report must be in the machine's own terms. A MSG_GAP or MSG_END must be in the log. */
+void machine_hear(struct machine *m, int host, const struct message *message);
+
+/* Whether a message is about the attempt that its task is on now, and that is still open. */
+bool machine_is_current(const struct machine *m, int host, const struct message *message);
+
+/* `chosen` has a flag for each task, or is NULL for the whole run. */
+void machine_kill(struct machine *m, const bool *chosen, bool now, int code);
+bool machine_restart(struct machine *m, const bool *chosen, struct error *err);
+bool machine_signal(struct machine *m, const bool *chosen, int signal, struct error *err);
+void machine_notice(struct machine *m, const char *text);
+
+void machine_step(struct machine *m);
+
+/* Whether the supervisor has nothing left to do. */
+bool machine_done(const struct machine *m);

@@ -1,0 +1,104 @@
+/* The machine's orders, as frames. */
+#include "supervisor/parts.h"
+
+#include "base/text.h"
+#include "plan/recipe.h"
+
+enum { USUAL_MASTER_PORT = 29500 };
+
+static void send_launch(struct supervisor *s, int type, int index, int attempt)
+{
+    const struct state *state = &s->dir->state;
+    const struct experiment *experiment = &state->run->experiment;
+    const struct role *role = run_role(state->run, index);
+    int host = state->tasks[index].host;
+    struct arena arena = {0};
+    struct recipe recipe;
+    struct error err;
+    if (!recipe_make(&arena, state, index, attempt, &recipe, &err)) {
+        /* The plan was checked, so only what was filled in since can have passed a limit. */
+        struct buf script = {0};
+        buf_puts(&script, "echo rankmux: ");
+        shell_quote(&script, err.text);
+        buf_printf(&script, "; exit %d", EXIT_CANNOT);
+        recipe = (struct recipe){.script = buf_finish(&script, &arena), .workdir = "/"};
+    }
+    struct message message = {
+        type, index, attempt,
+        .launch = {
+            .round = state->round,
+            .name = state->run->tasks.at[index].name,
+            .script = recipe.script,
+            .workdir = recipe.workdir,
+            .workdir_stated = role->workdir != NULL,
+            .fresh_env = recipe.fresh_env,
+            .tty = role->tty,
+            .wants_port = recipe.wants_port,
+            .env = recipe.env,
+            .grace = experiment->grace,
+            .spool_limit = GREATER(experiment->spool_limit / state->hosts[host].tasks, 1 << 18),
+        }};
+    if (type == MSG_START) {
+        message.launch.offset = intake_resume(s, index);
+        if (experiment->time_limit)
+            message.launch.time_left =
+                GREATER(state->began + experiment->time_limit - s->machine.now, 1);
+    }
+    fleet_send(s->fleet, host, &message);
+    arena_free(&arena);
+}
+
+static void prepare(struct supervisor *s, int host)
+{
+    const struct state *state = &s->dir->state;
+    const struct run *run = state->run;
+    for (int i = 0; i < run->tasks.len; i++)
+        if (state->tasks[i].host == host)
+            send_launch(s, MSG_CHECK, i, state->tasks[i].attempt + 1);
+    int stated = run->experiment.master_port;
+    /* A restart moves to a fresh port, where no straggler of the last round can turn up. */
+    int usual = state->master_port == USUAL_MASTER_PORT && state->restarts ? 0 : USUAL_MASTER_PORT;
+    fleet_send(
+        s->fleet, host,
+        &(struct message){MSG_PREPARE, .prepare = {
+                                           .round = state->round,
+                                           .interface = run->experiment.interface,
+                                           .master = state->tasks[run_leader(run)].host == host,
+                                           .port = stated ? stated : usual,
+                                           .port_stated = stated != 0,
+                                       }});
+}
+
+void orders_carry_out(struct supervisor *s, const struct order *order)
+{
+    struct message message = {.task = order->task};
+    if (order->task >= 0)
+        message.attempt = s->dir->state.tasks[order->task].attempt;
+    switch (order->type) {
+    case ORDER_CONNECT:
+        fleet_connect(s->fleet, order->host);
+        return;
+    case ORDER_DISCONNECT:
+        fleet_disconnect(s->fleet, order->host);
+        return;
+    case ORDER_PREPARE:
+        prepare(s, order->host);
+        return;
+    case ORDER_START:
+        send_launch(s, MSG_START, order->task, message.attempt);
+        return;
+    case ORDER_FOLLOW:
+        message.type = MSG_FOLLOW;
+        message.span.offset = intake_resume(s, order->task);
+        break;
+    case ORDER_STOP:
+    case ORDER_SIGNAL:
+        message.type = order->type == ORDER_STOP ? MSG_STOP : MSG_SIGNAL;
+        message.signal = order->signal;
+        break;
+    case ORDER_FINISH:
+        message.type = MSG_FINISH;
+        break;
+    }
+    fleet_send(s->fleet, order->host, &message);
+}

@@ -1,0 +1,49 @@
+/* The supervisor's I/O: what its files share. */
+#pragma once
+
+#include "control/server.h"
+#include "fleet/fleet.h"
+#include "store/journal.h"
+#include "store/log.h"
+#include "store/rundir.h"
+#include "supervisor/machine.h"
+
+/* A task's output on its way into the log. */
+struct intake {
+    struct log_writer writer;
+    int64_t acknowledged;
+    int64_t refused_since; /* when the disk first refused it, or 0 */
+    bool paused;
+    int64_t written; /* by the task, as last reported */
+};
+
+struct supervisor {
+    struct rundir *dir;
+    struct journal journal;
+    struct machine machine;
+    struct fleet *fleet;
+    struct control_server server;
+    struct intake *intakes;
+    VEC(const char *) hooks; /* events for on_event, once they are stored */
+
+    int64_t clock_base;
+    bool must_step, must_wake, quitting;
+    uv_prepare_t turn;
+    uv_timer_t timer, disk_timer;
+};
+
+/* Carries out one of the machine's orders. */
+void orders_carry_out(struct supervisor *s, const struct order *order);
+
+/* The offset from which the task's present attempt is wanted; -1 while its log cannot be written.
+ */
+int64_t intake_resume(struct supervisor *s, int task);
+
+/* Takes a MSG_OUTPUT, MSG_GAP or MSG_END about a current attempt. */
+void intake_take(struct supervisor *s, int host, const struct message *message);
+
+/* Tries the logs that the disk refused again. Returns whether there are any. */
+bool intake_retry(struct supervisor *s);
+
+/* Starts the experiment's on_event command, and does not wait for it. */
+void hook_run(const struct rundir *dir, const char *event);

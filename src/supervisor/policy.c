@@ -1,0 +1,251 @@
+/* When a run restarts, when it ends, and with what code. */
+#include "supervisor/steps.h"
+
+#include "base/text.h"
+
+enum {
+    MOMENT_MS = 500,  /* after a failure, for the others to fail or print by themselves */
+    GATHER_MS = 2000, /* after one host cannot start, for the others to say whether they can */
+    FIRST_PAUSE_MS = 1000,
+    LONGEST_PAUSE_MS = 60000,
+};
+
+static int64_t pause_before(int restarts)
+{
+    return LESSER((int64_t)FIRST_PAUSE_MS << LESSER(restarts, 10), LONGEST_PAUSE_MS);
+}
+
+/* `cause` has the reason, the code, and the task, host or text. */
+static void end_in_failure(struct machine *m, struct event cause, int64_t delay)
+{
+    cause.type = EVENT_ENDING;
+    cause.status = STATUS_FAILED;
+    cause.due = m->now + delay;
+    machine_record(m, cause);
+}
+
+static bool may_restart(const struct state *state)
+{
+    return state->automatic_restarts < state->run->experiment.max_restarts;
+}
+
+static void restart_or_end(struct machine *m, bool restart, struct event cause, int64_t delay)
+{
+    if (!restart || !may_restart(m->state)) {
+        end_in_failure(m, cause, delay);
+        return;
+    }
+    cause.type = EVENT_RESTART;
+    cause.automatic = true;
+    cause.due = m->now + delay;
+    cause.pause = pause_before(m->state->automatic_restarts);
+    machine_record(m, cause);
+}
+
+/* By the hosts' own clocks, not by when the news came. */
+static int first_failure(const struct state *state, bool unjudged_only)
+{
+    int first = -1;
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        bool counts = unjudged_only ? !task->judged : !task->dropped;
+        if (task_failed(task) && counts && (first < 0 || task->exited < state->tasks[first].exited))
+            first = i;
+    }
+    return first;
+}
+
+static struct event failure_of(const struct state *state, int task)
+{
+    return TASK_EVENT(EVENT_ENDING, task, .code = state->tasks[task].code,
+                      .reason = state->tasks[task].reason);
+}
+
+static void judge_failure(struct machine *m, int index)
+{
+    const struct task_state *task = &m->state->tasks[index];
+    int policy = run_role(m->state->run, index)->on_failure;
+    if (task->reason == REASON_START || task->reason == REASON_TIME_LIMIT)
+        policy = STOP_ALL;
+    if (policy == CONTINUE)
+        machine_record(m, TASK_EVENT(EVENT_TOLERATE, index, .code = 0));
+    else if (policy == RESTART_TASK && task->retries < m->state->run->experiment.max_restarts)
+        machine_record(m, TASK_EVENT(EVENT_RETRY, index, .automatic = true,
+                                     .due = m->now + pause_before(task->retries)));
+    else
+        restart_or_end(m, policy == RESTART_ALL, failure_of(m->state, index), MOMENT_MS);
+}
+
+static void judge_problems(struct machine *m)
+{
+    const struct experiment *experiment = &m->state->run->experiment;
+    if (m->first_problem == NEVER)
+        return;
+    struct arena arena = {0};
+    const char **problems = arena_alloc(&arena, (size_t)experiment->hosts.len * sizeof *problems);
+    bool all_heard = true;
+    for (int i = 0; i < experiment->hosts.len; i++) {
+        problems[i] = m->contacts[i].problem;
+        all_heard &= !m->state->hosts[i].tasks || m->state->hosts[i].ready || problems[i];
+    }
+    if (all_heard || machine_due(m, m->first_problem + GATHER_MS)) {
+        strings lines = experiment_fold_hosts(&arena, experiment, problems);
+        end_in_failure(m,
+                       RUN_EVENT(EVENT_ENDING, .code = EXIT_CANNOT, .reason = REASON_START,
+                                 .text = text_join(&arena, &lines, "\n")),
+                       0);
+    }
+    arena_free(&arena);
+}
+
+static bool is_unfinished(const struct task_state *task)
+{
+    return (task_alive(task) || task->wanted) && !task->stuck;
+}
+
+/* An unused host with room for all that the lost one had. A role with `on` cannot move. */
+static int find_spare(const struct state *state, int lost)
+{
+    const struct run *run = state->run;
+    int slots = 0;
+    for (int i = 0; i < run->tasks.len; i++) {
+        if (state->tasks[i].host == lost && run_role(run, i)->on)
+            return -1;
+        slots += state->tasks[i].host == lost && run->tasks.at[i].rank >= 0;
+    }
+    slots = LESSER(slots, run->experiment.hosts.at[lost].slots);
+    for (int i = 0; i < run->experiment.hosts.len; i++)
+        if (!state->hosts[i].tasks && !state->hosts[i].retired &&
+            run->experiment.hosts.at[i].slots >= slots)
+            return i;
+    return -1;
+}
+
+static struct event loss_of(int host, const char *text)
+{
+    return HOST_EVENT(EVENT_ENDING, host, .code = EXIT_CANNOT, .reason = REASON_HOST_LOST,
+                      .text = text);
+}
+
+static void judge_lost_host(struct machine *m, int host)
+{
+    const struct state *state = m->state;
+    int policy = state->run->experiment.on_host_lost;
+    int spare = policy == LOST_REPLACE ? find_spare(state, host) : -1;
+    bool running = state->goal == GOAL_RUN && state->launched_round == state->round;
+    if (spare >= 0 && state->goal == GOAL_RESTART)
+        machine_record(m, HOST_EVENT(EVENT_MOVE, host, .target = spare));
+    else if (policy == LOST_REPLACE)
+        restart_or_end(m, spare >= 0,
+                       loss_of(host, spare < 0 ? "no unused host can take its place" : NULL), 0);
+    else if (policy == LOST_STOP || !running)
+        end_in_failure(m, loss_of(host, NULL), 0);
+}
+
+static void judge_lost_hosts(struct machine *m)
+{
+    const struct state *state = m->state;
+    for (int i = 0; i < state->run->tasks.len && state->goal != GOAL_END; i++) {
+        const struct task_state *task = &state->tasks[i];
+        bool needed = is_unfinished(task) || state->goal == GOAL_RESTART;
+        if (needed && state->hosts[task->host].status == HOST_LOST)
+            judge_lost_host(m, task->host);
+    }
+}
+
+static void judge_stall(struct machine *m)
+{
+    const struct state *state = m->state;
+    const struct run *run = state->run;
+    bool any_running = false;
+    for (int i = 0; i < run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        if (task_alive(task) && m->contacts[task->host].link != CONTACT_LINKED)
+            return; /* it may well be printing */
+        any_running |= task->phase == PHASE_RUNNING;
+    }
+    int policy = run_role(run, run_leader(run))->on_failure;
+    if (any_running && machine_due(m, m->last_output + run->experiment.stall_timeout))
+        restart_or_end(m, policy == RESTART_ALL || policy == RESTART_TASK,
+                       RUN_EVENT(EVENT_ENDING, .code = EXIT_TIMEOUT, .reason = REASON_STALL), 0);
+}
+
+static void judge_completion(struct machine *m)
+{
+    const struct state *state = m->state;
+    int lost = -1;
+    bool killed = false;
+    for (int i = 0; i < state->run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        if (state->run->tasks.at[i].rank < 0)
+            continue;
+        if (is_unfinished(task) && state->hosts[task->host].status != HOST_LOST)
+            return;
+        lost = is_unfinished(task) ? task->host : lost;
+        killed |= task->dropped;
+    }
+    int failed = first_failure(state, false);
+    if (lost >= 0)
+        end_in_failure(m, loss_of(lost, NULL), 0);
+    else if (failed >= 0)
+        end_in_failure(m, failure_of(state, failed), 0);
+    else
+        machine_record(m,
+                       RUN_EVENT(EVENT_ENDING, .status = killed ? STATUS_KILLED : STATUS_SUCCEEDED,
+                                 .code = killed ? EXIT_KILLED : 0, .due = m->now));
+}
+
+static void judge_stuck_restart(struct machine *m)
+{
+    for (int i = 0; i < m->state->run->tasks.len && m->state->goal == GOAL_RESTART; i++)
+        if (m->state->tasks[i].stuck)
+            end_in_failure(
+                m,
+                RUN_EVENT(EVENT_ENDING, .code = EXIT_CANNOT, .reason = REASON_START,
+                          .text = "it cannot restart while a process of the last attempt lives"),
+                0);
+}
+
+void policy_judge(struct machine *m)
+{
+    const struct state *state = m->state;
+    const struct experiment *experiment = &state->run->experiment;
+    for (int failed; state->goal == GOAL_RUN && (failed = first_failure(state, true)) >= 0;)
+        judge_failure(m, failed);
+    if (state->goal == GOAL_RUN)
+        judge_problems(m);
+    judge_lost_hosts(m);
+    judge_stuck_restart(m);
+    if (state->goal == GOAL_RUN)
+        judge_completion(m);
+    if (state->goal == GOAL_RUN && experiment->stall_timeout)
+        judge_stall(m);
+    /* Out of reach, a task may have finished in time; its keeper knows, and enforces the limit. */
+    if (state->goal != GOAL_END && experiment->time_limit && state->began && !m->cut_off &&
+        machine_due(m, GREATER(state->began + experiment->time_limit, m->reconnected + MOMENT_MS)))
+        end_in_failure(
+            m, RUN_EVENT(EVENT_ENDING, .code = EXIT_TIMEOUT, .reason = REASON_TIME_LIMIT), 0);
+}
+
+struct event policy_verdict(const struct machine *m)
+{
+    const struct state *state = m->state;
+    const struct outcome *outcome = &state->outcome;
+    struct event end = {EVENT_END,
+                        outcome->task,
+                        outcome->host,
+                        .code = outcome->code,
+                        .reason = outcome->reason,
+                        .text = outcome->text};
+    int first = outcome->task >= 0 ? first_failure(state, true) : -1;
+    if (first >= 0) /* news of an earlier failure may have come since */
+        end = failure_of(state, first);
+    end.type = EVENT_END;
+    end.status = outcome->status;
+    for (int i = 0; i < state->run->tasks.len; i++)
+        if (state->tasks[i].phase != PHASE_NONE && state->tasks[i].phase != PHASE_CLOSED) {
+            end.code = EXIT_CANNOT;
+            end.status = end.status == STATUS_KILLED ? STATUS_KILLED : STATUS_FAILED;
+        }
+    return end;
+}

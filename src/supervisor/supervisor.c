@@ -1,0 +1,235 @@
+/* The loop: it feeds the machine, stores what that records, and does what it orders. */
+#include "supervisor/supervisor.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "launcher/launcher.h"
+#include "supervisor/parts.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum { DISK_RETRY_MS = 1000, JOURNAL_RESERVE = 128 << 10, JOURNAL_RESERVE_PER_TASK = 4 << 10 };
+
+/* Wall time that never steps, so that it serves for events and for deadlines alike. */
+static struct machine *machine_now(struct supervisor *s)
+{
+    s->machine.now = s->clock_base + clock_steady();
+    return &s->machine;
+}
+
+static void on_event(void *owner, const struct event *event)
+{
+    struct supervisor *s = owner;
+    journal_add(&s->journal, event);
+    if (!s->dir->run.experiment.on_event)
+        return;
+    bool decision = event->type == EVENT_RESTART ||
+                    (event->type == EVENT_ENDING && s->dir->state.goal != GOAL_END);
+    if (decision && event->reason == REASON_STALL)
+        vec_push(NULL, &s->hooks, "stall");
+    if (event->type == EVENT_RESTART || event->type == EVENT_RETRY || event->type == EVENT_END)
+        vec_push(NULL, &s->hooks, event->type == EVENT_END ? "end" : "restart");
+}
+
+static void on_phase(void *owner, int host, const char *phase)
+{
+    struct supervisor *s = owner;
+    machine_host_phase(machine_now(s), host, phase);
+    s->must_step = true;
+}
+
+static void on_down(void *owner, int host, bool refused, const char *why)
+{
+    struct supervisor *s = owner;
+    machine_host_down(machine_now(s), host, refused, why);
+    s->must_step = true;
+}
+
+static void on_message(void *owner, int host, const struct message *message)
+{
+    struct supervisor *s = owner;
+    struct machine *m = machine_now(s);
+    bool current = machine_is_current(m, host, message);
+    if (message->type == MSG_OUTPUT || message->type == MSG_GAP || message->type == MSG_END) {
+        if (current)
+            intake_take(s, host, message);
+        return;
+    }
+    struct message heard = *message;
+    if (heard.type == MSG_REPORT && current) {
+        s->intakes[heard.task].written = heard.report.written;
+        if (heard.report.exited)
+            heard.report.exited = m->now - fleet_age(s->fleet, host, heard.report.exited);
+    }
+    if (heard.type == MSG_REFUSED) {
+        fputs("a later supervisor has taken this run over\n", stderr);
+        s->quitting = true;
+    }
+    machine_hear(m, host, &heard);
+    s->must_step = true;
+}
+
+static void on_request(void *owner, const struct request *request, struct reply *reply)
+{
+    struct supervisor *s = owner;
+    struct machine *m = machine_now(s);
+    bool *chosen = request->tasks ? xalloc((size_t)s->dir->run.tasks.len) : NULL;
+    if (chosen && !state_select(m->state, request->tasks, chosen, &reply->error))
+        reply->code = EXIT_USAGE;
+    else if (request->type == REQUEST_KILL)
+        machine_kill(m, chosen, request->now, request->code);
+    else if (request->type == REQUEST_RESTART)
+        reply->code = machine_restart(m, chosen, &reply->error) ? 0 : EXIT_USAGE;
+    else if (request->type == REQUEST_SIGNAL)
+        reply->code = machine_signal(m, chosen, request->signal, &reply->error) ? 0 : EXIT_CANNOT;
+    else
+        s->quitting = true;
+    free(chosen);
+    s->must_step = true;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct supervisor *s = timer->data;
+    s->must_step = true;
+}
+
+static void on_disk_timer(uv_timer_t *timer)
+{
+    struct supervisor *s = timer->data;
+    machine_now(s);
+    if (!intake_retry(s) && s->journal.unwritten.len == 0)
+        uv_timer_stop(timer);
+    s->must_step = true;
+}
+
+static bool disk_is_refusing(const struct supervisor *s)
+{
+    for (int i = 0; i < s->dir->run.tasks.len; i++)
+        if (s->intakes[i].paused)
+            return true;
+    return s->journal.unwritten.len > 0;
+}
+
+/* Nothing may start, or be cleared away, unless the next supervisor would know of it. */
+static void carry_out_orders(struct supervisor *s, bool stored)
+{
+    struct machine *m = &s->machine;
+    bool synced = false;
+    vec_each(order, &m->orders) {
+        bool needs_record = order->type == ORDER_START || order->type == ORDER_FINISH;
+        if (needs_record && !stored) {
+            fleet_disconnect(s->fleet, order->host);
+            on_down(s, order->host, false,
+                    "the run directory cannot be written; is its disk full?");
+            continue;
+        }
+        if (order->type == ORDER_START && !synced)
+            synced = fdatasync(s->journal.fd) == 0;
+        orders_carry_out(s, order);
+    }
+    m->orders.len = 0;
+}
+
+static void step(struct supervisor *s)
+{
+    struct machine *m = machine_now(s);
+    s->must_step = false;
+    s->must_wake = true;
+    machine_step(m);
+    carry_out_orders(s, journal_flush(&s->journal));
+    vec_each(event, &s->hooks)
+        hook_run(s->dir, *event);
+    s->hooks.len = 0;
+    uv_update_time(s->timer.loop);
+    if (m->wake == NEVER)
+        uv_timer_stop(&s->timer);
+    else
+        uv_timer_start(&s->timer, on_timer, (uint64_t)(m->wake - m->now), 0);
+    if (!uv_is_active((uv_handle_t *)&s->disk_timer) && disk_is_refusing(s))
+        uv_timer_start(&s->disk_timer, on_disk_timer, DISK_RETRY_MS, DISK_RETRY_MS);
+}
+
+static bool is_finished(const struct supervisor *s)
+{
+    return s->quitting || (machine_done(&s->machine) && s->journal.unwritten.len == 0);
+}
+
+/* Once for each turn of the loop, however much came in. */
+static void on_turn(uv_prepare_t *turn)
+{
+    struct supervisor *s = turn->data;
+    while (s->must_step) {
+        step(s);
+        if (!s->must_step && is_finished(s)) {
+            control_server_drain(&s->server); /* someone may just have asked for a restart */
+            if (!s->must_step)
+                uv_stop(turn->loop);
+        }
+    }
+    if (s->must_wake)
+        control_server_wake(&s->server);
+    s->must_wake = false;
+}
+
+static bool open_run(struct supervisor *s, const char *path, struct error *err)
+{
+    s->dir = rundir_open(path, err);
+    if (!s->dir || !journal_lock(&s->journal,
+                                 arena_printf(&s->dir->run.arena, "%s/" RUNDIR_EVENTS, path), err))
+        return false;
+    const struct run *run = &s->dir->run;
+    rundir_refresh(s->dir);
+    journal_resume(&s->journal, s->dir->events_read,
+                   JOURNAL_RESERVE + (int64_t)run->tasks.len * JOURNAL_RESERVE_PER_TASK);
+    s->intakes = xalloc((size_t)run->tasks.len * sizeof *s->intakes);
+    for (int i = 0; i < run->tasks.len; i++)
+        log_init(&s->intakes[i].writer.log, path, run->tasks.at[i].name);
+    return true;
+}
+
+static bool start(struct supervisor *s, uv_loop_t *loop, struct error *err)
+{
+    static const struct fleet_handler handler = {on_phase, on_message, on_down};
+    const struct run *run = &s->dir->run;
+    const struct launcher *launcher = launcher_find(run->experiment.launcher, err);
+    s->server = (struct control_server){.serve = on_request, .owner = s};
+    if (!launcher)
+        return false;
+    control_server_start(&s->server, loop, CONTROL_LISTENER_FD);
+    s->clock_base = clock_wall() - clock_steady();
+    s->machine = (struct machine){.state = &s->dir->state, .record = on_event, .owner = s};
+    machine_start(machine_now(s), getpid(), this_machine());
+    s->fleet = fleet_new(&(struct fleet_config){loop, &run->experiment, run->id,
+                                                s->dir->state.epoch, launcher->open, &handler, s});
+    uv_timer_init(loop, &s->timer);
+    uv_timer_init(loop, &s->disk_timer);
+    uv_prepare_init(loop, &s->turn);
+    s->timer.data = s->disk_timer.data = s->turn.data = s;
+    uv_prepare_start(&s->turn, on_turn);
+    s->must_step = true;
+    control_server_drain(&s->server); /* a waiting kill comes before any start */
+    return true;
+}
+
+int supervisor_main(const char *run_dir)
+{
+    static struct supervisor supervisor; /* it lasts as long as the process */
+    struct error err = {"this verb is only for rankmux itself"};
+    prctl(PR_SET_NAME, "rankmux");
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (!control_is_listener(CONTROL_LISTENER_FD) || !open_run(&supervisor, run_dir, &err) ||
+        !start(&supervisor, uv_default_loop(), &err)) {
+        fprintf(stderr, "rankmux: %s\n", err.text);
+        return EXIT_CANNOT;
+    }
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    journal_close(&supervisor.journal);
+    close(CONTROL_LISTENER_FD);
+    return 0;
+}

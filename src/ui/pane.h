@@ -1,0 +1,41 @@
+/*
+ * A window on one task's log. Only the stretch round what is shown is read and kept, so a pane
+ * opens as quickly on a log of gigabytes as on a short one, and can scroll through all of it.
+ */
+#pragma once
+
+#include "store/log.h"
+#include "ui/draw.h"
+
+struct pane {
+    struct log log;
+    struct log_cursor cursor;
+    struct lines lines;
+    int64_t from; /* where in the log `lines` begins; -1 if nothing is loaded */
+    int height, width;
+
+    bool scrolled; /* else it follows the end */
+    int64_t row;   /* when scrolled: the row on the bottom line, counting the dropped ones, */
+    int part;      /* and which of its screen lines that is */
+};
+
+void pane_init(struct pane *pane, const char *run_dir, const char *task);
+void pane_free(struct pane *pane);
+
+/* Sets the size, and reads what is new. */
+void pane_update(struct pane *pane, int height, int width);
+
+/* Gives back the memory of a pane that is out of sight, unless it has been scrolled. */
+void pane_rest(struct pane *pane);
+
+/* Negative is toward the start. Reaching the end follows it again. */
+void pane_scroll(struct pane *pane, int lines);
+void pane_to_start(struct pane *pane);
+void pane_follow(struct pane *pane);
+
+/* How far through the log the bottom line is. */
+int pane_percent(struct pane *pane);
+
+/* Passes the screen lines, from the top down, to `draw`. */
+void pane_show(const struct pane *pane,
+               void (*draw)(void *context, int line, const struct row *part), void *context);

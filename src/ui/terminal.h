@@ -1,0 +1,15 @@
+/* Taking the terminal, and giving it back however the program ends. */
+#pragma once
+
+#include <stdbool.h>
+
+bool terminal_open(void);
+void terminal_close(void);
+
+enum wakening { WOKE_QUIETLY, WOKE_FOR_NEWS, WOKE_TO_LEAVE };
+
+/* Waits for a key, a signal, `fd` (unless -1) or, quietly, for the timeout. */
+enum wakening terminal_wait(int fd, int timeout);
+
+/* Ctrl-Z. */
+void terminal_suspend(void);

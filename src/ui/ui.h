@@ -1,0 +1,11 @@
+/* The TUI. It reads the run directory and asks the supervisor; it never waits for either. */
+#pragma once
+
+#include "control/client.h"
+#include "store/rundir.h"
+
+/* Whether standard input and output are a terminal on which the TUI can be drawn. */
+bool ui_possible(struct error *why_not);
+
+/* Returns when the user leaves or the terminal goes, with the terminal as it was. */
+void ui_run(struct rundir *dir, struct control *control, bool read_only);

@@ -1,0 +1,152 @@
+/*
+ * The frames that supervisor, agent and keeper exchange. A spool is a file of them too.
+ *
+ * A frame is a 4-byte little-endian payload length, a type byte, a version byte and the payload:
+ * the type's fields in order. A number is a zigzag varint; a string is its length plus one (0 for
+ * none), its bytes and a NUL.
+ *
+ * A live agent may be older than the rankmux that talks to it. So types keep their numbers and
+ * fields are only ever added at the end: a reader skips frames and fields that it does not know,
+ * and takes fields that are missing as zero.
+ *
+ * Times are readings of the host's steady clock. Offsets count the bytes that one attempt wrote.
+ */
+#pragma once
+
+#include "base/template.h"
+
+enum { WIRE_VERSION = 1, WIRE_HEADER = 6, WIRE_MAX_PAYLOAD = 16 << 20 };
+
+/* An agent prints this before its first frame, to mark the end of whatever the login printed. */
+#define WIRE_GREETING "\nRANKMUX-AGENT\n"
+
+/* Either end gives up a link that has been silent for WIRE_SILENCE_MS. */
+enum { WIRE_PING_MS = 2000, WIRE_SILENCE_MS = 8000 };
+
+enum message_type {
+    /* to the agent */
+    MSG_PING = 1,    /* clock */
+    MSG_CHECK = 2,   /* launch: could it start? */
+    MSG_PREPARE = 3, /* prepare: follows the checks of a round */
+    MSG_START = 4,   /* launch: start it unless that was done, and follow it */
+    MSG_FOLLOW = 5,  /* span: report, and send output from `offset`; none if that is negative */
+    MSG_ACK = 6,     /* span: all before `offset` is stored */
+    MSG_STOP = 7,    /* signal: TERM, then KILL after the grace; or KILL at once */
+    MSG_SIGNAL = 8,  /* signal: to the main program */
+    MSG_FINISH = 9,  /* end whatever still runs, remove the run's files, and exit */
+
+    /* from the agent */
+    MSG_HELLO = 32,    /* hello */
+    MSG_REFUSED = 33,  /* a supervisor of a later epoch has been here */
+    MSG_PONG = 34,     /* clock */
+    MSG_CHECKED = 35,  /* checked */
+    MSG_PREPARED = 36, /* prepared */
+    MSG_REPORT = 37,   /* report */
+    MSG_OUTPUT = 38,   /* output */
+    MSG_GAP = 39,      /* span: the bytes from `offset` to `end` were not kept */
+    MSG_END = 40,      /* span: the output ends at `offset` */
+    MSG_BYE = 41,      /* the answer to MSG_FINISH */
+
+    /* from a keeper, which also sends MSG_REPORT, and MSG_OUTPUT that it could not spool */
+    MSG_WRITTEN = 64, /* span: output up to `offset` has been dealt with */
+};
+
+struct wire_hello {
+    const char *boot; /* differs after the host has restarted */
+    int64_t clock;
+};
+
+struct wire_clock {
+    int64_t sent; /* the supervisor's clock, echoed */
+    int64_t clock;
+};
+
+struct wire_launch {
+    int round;
+    const char *name;    /* worker.3 */
+    const char *script;  /* for the shell */
+    const char *workdir; /* a template */
+    bool workdir_stated; /* else the home directory stands in where it is missing */
+    bool fresh_env;      /* start from nothing rather than from the agent's variables */
+    bool tty, wants_port;
+    env_edits env;
+    int64_t grace, spool_limit;
+    int64_t time_left; /* 0 for no limit */
+    int64_t offset;
+};
+
+struct wire_checked {
+    int round, port;
+    const char *workspace, *notice, *error;
+};
+
+struct wire_prepare {
+    int round;
+    const char *interface;
+    bool master;      /* this host needs the master port */
+    int port;         /* the one to try first, or 0 */
+    bool port_stated; /* no other will do */
+};
+
+struct wire_prepared {
+    int round, port;
+    const char *address;
+    const char *interface; /* set where the host's own name resolves to loopback */
+    const char *error;
+};
+
+enum wire_phase { WIRE_RUNNING = 1, WIRE_EXITED = 2, WIRE_STUCK = 3, WIRE_GONE = 4 };
+
+enum wire_ending {
+    WIRE_BY_ITSELF = 0,
+    WIRE_STOPPED = 1,
+    WIRE_TIME_LIMIT = 2,
+    WIRE_NOT_STARTED = 3,
+    WIRE_KEEPER_KILLED = 4,
+    WIRE_HOST_RESTARTED = 5,
+};
+
+/* All that is known of an attempt. Each report replaces the one before, so repeats do no harm. */
+struct wire_report {
+    int phase, pid;
+    int ending, code, signal;
+    int64_t started, exited;
+    int64_t written;
+    const char *boot;
+    const char *text; /* why it did not start, or what will not die */
+};
+
+struct wire_output {
+    int64_t offset, time;
+    const char *bytes;
+    size_t len;
+};
+
+struct wire_span {
+    int64_t offset, end;
+};
+
+struct message {
+    int type;
+    int task, attempt; /* where the message is about an attempt */
+    union {
+        struct wire_hello hello;
+        struct wire_clock clock;
+        struct wire_launch launch;
+        struct wire_checked checked;
+        struct wire_prepare prepare;
+        struct wire_prepared prepared;
+        struct wire_report report;
+        struct wire_output output;
+        struct wire_span span;
+        int signal;
+    };
+};
+
+void message_encode(struct buf *out, const struct message *message);
+
+/*
+ * Decodes the frame at `bytes` and returns its size: 0 if it is not all there yet, -1 if it is
+ * malformed. Strings point into `bytes`, and lists are put in `arena`.
+ */
+ssize_t message_decode(const char *bytes, size_t len, struct arena *arena, struct message *message);
