@@ -1,3 +1,4 @@
+ARFLAGS = cr
 AM_CPPFLAGS = -D_GNU_SOURCE -DNCURSES_WIDECHAR=1 -DLIBSSH2_DISABLE_DEPRECATION -I$(srcdir)/src \
 	-DAGENT_PATH='"rankmux-agent"' -DAGENT_CPU='"$(AGENT_CPU)"' \
 	-DDEMO_PATH='"$(srcdir)/share/demo.py"'
@@ -75,7 +76,8 @@ src/fleet/boot.$(OBJEXT): rankmux-agent
 src/cmd/demo.$(OBJEXT): share/demo.py
 CLEANFILES = rankmux-agent
 
-dist_man_MANS =
+dist_man_MANS = \
+	man/rankmux.1 man/rankmux.7 man/rankmux.ini.5
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = \

@@ -10,7 +10,6 @@ AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([rankmux runs on Linux only])])
 AC_SUBST([AGENT_CPU], [$host_cpu])
 
 AC_PROG_CC
-: ${AR_FLAGS:=cr}
 AM_PROG_AR
 AC_PROG_RANLIB
 

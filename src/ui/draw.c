@@ -26,9 +26,11 @@ void draw_init(void)
 const char *glyph(enum glyph which)
 {
     static const char *const glyphs[][2] = {
-        [GLYPH_ACROSS] = {"-", "─"},  [GLYPH_DOWN] = {"|", "│"},  [GLYPH_FOCUS_ACROSS] = {"=", "━"},
-        [GLYPH_TEE] = {"+", "┬"},     [GLYPH_CROSS] = {"+", "┼"}, [GLYPH_SIDE] = {"+", "├"},
-        [GLYPH_POINTER] = {">", "▸"}, [GLYPH_MORE] = {"~", "…"},
+        [GLYPH_ACROSS] = {"-", "─"},       [GLYPH_DOWN] = {"|", "│"},
+        [GLYPH_FOCUS_ACROSS] = {"=", "━"}, [GLYPH_CORNER] = {"+", "┌"},
+        [GLYPH_TEE] = {"+", "┬"},          [GLYPH_CROSS] = {"+", "┼"},
+        [GLYPH_SIDE] = {"+", "├"},         [GLYPH_POINTER] = {">", "▸"},
+        [GLYPH_MORE] = {"~", "…"},
     };
     return glyphs[which][unicode];
 }

@@ -12,6 +12,7 @@ enum glyph {
     GLYPH_ACROSS,
     GLYPH_DOWN,
     GLYPH_FOCUS_ACROSS,
+    GLYPH_CORNER,
     GLYPH_TEE,
     GLYPH_CROSS,
     GLYPH_SIDE,

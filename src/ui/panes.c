@@ -81,7 +81,8 @@ static void draw_line(void *context, int line, const struct row *part)
 
 static void draw_border(struct rect rect, bool at_top, bool at_side)
 {
-    enum glyph joint = at_top ? GLYPH_TEE : at_side ? GLYPH_SIDE : GLYPH_CROSS;
+    enum glyph joint =
+        at_top ? (at_side ? GLYPH_CORNER : GLYPH_TEE) : (at_side ? GLYPH_SIDE : GLYPH_CROSS);
     for (int line = 0; line < rect.height; line++)
         pen_write(&(struct pen){rect.y + line, rect.x, rect.x + 1}, BORDER,
                   glyph(line ? GLYPH_DOWN : joint));
