@@ -85,5 +85,19 @@ dist_examples_DATA = \
 	share/examples/resume.ini share/examples/resume.py
 dist_doc_DATA = README
 
+if HAVE_CMOCKA
+check_PROGRAMS = \
+	tests/unit/test_base tests/unit/test_experiment tests/unit/test_hostkeys \
+	tests/unit/test_hosts tests/unit/test_lines tests/unit/test_panes tests/unit/test_plan \
+	tests/unit/test_simulation tests/unit/test_store tests/unit/test_wire
+endif
+check_LIBRARIES = libtest.a
+libtest_a_SOURCES = src/agent/spool.c tests/unit/support.c tests/unit/support.h \
+	tests/unit/world.c tests/unit/world.h
+LDADD = libtest.a librankmux.a $(DEPS_LIBS) $(CMOCKA_LIBS)
+
+check-local: rankmux $(check_PROGRAMS)
+	@RANKMUX=$(abs_builddir)/rankmux $(srcdir)/tests/run $(check_PROGRAMS)
+
 EXTRA_DIST = $(agent_sources) \
 	bootstrap pyproject.toml share/demo.py tests/run tests/testbed

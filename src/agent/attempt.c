@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 enum { MOST_UNSPOOLED = 4 << 20, SWEEP_MS = 20, STUCK_SWEEP_MS = 1000 };
+enum { OVERDUE_MS = TREE_STUCK_MS + 2000 };
 
 static struct label path_in(const struct attempt *attempt, const char *name)
 {
@@ -202,13 +204,26 @@ struct attempt *attempts_add_lost(struct attempts *all, int task, int number)
     return attempt;
 }
 
+/* Its pid cannot have been reused while its end of the connection is open. */
+static void signal_keeper(const struct attempt *attempt, int signal)
+{
+    pid_t pid = attempt->keeper_pid ? attempt->keeper_pid : attempt->report.keeper;
+    if (pid > 1 && poll(&(struct pollfd){attempt->keeper, POLLRDHUP, 0}, 1, 0) == 0)
+        kill(pid, signal);
+}
+
 void attempt_command(struct attempt *attempt, const struct message *message)
 {
+    if (attempt->keeper < 0)
+        return;
     struct buf frame = {0};
     message_encode(&frame, message);
-    if (attempt->keeper >= 0)
-        buf_flush(&frame, attempt->keeper);
+    buf_flush(&frame, attempt->keeper);
     buf_free(&frame);
+    signal_keeper(attempt, SIGCONT);
+    if (message->type == MSG_STOP)
+        attempt->sweep_next =
+            LESSER(attempt->sweep_next, clock_steady() + message->signal.grace + OVERDUE_MS);
 }
 
 void attempt_hear(struct attempt *attempt)
@@ -235,7 +250,7 @@ struct search {
 static bool is_stray(const struct process *process, const void *context)
 {
     const struct search *search = context;
-    if (process->state == 'Z')
+    if (process->dead)
         return false;
     if (process->parent != getpid())
         return process->pid != getpid() && proc_has_variable(process->pid, search->mark);
@@ -245,8 +260,22 @@ static bool is_stray(const struct process *process, const void *context)
     return true;
 }
 
+/* A keeper that hangs, as on a dead disk, is killed: the sweep then does its work. */
+static void give_up_on_keeper(struct attempt *attempt)
+{
+    attempt->sweep_next = NEVER;
+    if (attempt->report.phase >= WIRE_STUCK)
+        return;
+    signal_keeper(attempt, SIGKILL);
+    set_phase(attempt, WIRE_STUCK, "its keeper does not answer");
+}
+
 void attempt_sweep(const struct attempts *all, struct attempt *attempt)
 {
+    if (attempt->keeper >= 0 || attempt->report.phase == WIRE_GONE) {
+        give_up_on_keeper(attempt);
+        return;
+    }
     struct arena arena = {0};
     struct search search = {all,
                             arena_printf(&arena, KEEPER_MARK "=%s", mark_of(&arena, all, attempt))};

@@ -18,7 +18,8 @@ struct attempt {
     int keeper;       /* a connection to it, or -1 */
     pid_t keeper_pid; /* if it is a child of this agent */
     struct inbox from_keeper;
-    int64_t sweep_began, sweep_next; /* while ending what a killed keeper left; else NEVER */
+    int64_t sweep_began; /* of ending what a killed keeper left */
+    int64_t sweep_next;  /* or, while the keeper lives, when its stop is overdue; else NEVER */
 
     bool following;
     int64_t sent;

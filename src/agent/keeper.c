@@ -28,6 +28,7 @@ struct keeper {
     struct wire_report report;
     struct reaper reaper;
     int64_t deadline;
+    const char *path; /* the PATH that the task was given */
 
     int output;
     struct buf batch, frame;
@@ -117,6 +118,11 @@ static bool reap(struct keeper *k)
             k->report.exited = clock_steady();
             k->report.signal = child.si_code == CLD_EXITED ? 0 : child.si_status;
             k->report.code = k->report.signal ? 128 + child.si_status : child.si_status;
+            if (k->report.code == COMMAND_NOT_FOUND && k->path)
+                k->report.text = arena_printf(&k->arena,
+                                              "if a command was not found, add its directory in "
+                                              "setup or [env]; PATH was %.600s",
+                                              k->path);
             reaper_bury_leader(&k->reaper, k->setup->start->launch.grace);
             publish(k, WIRE_EXITED);
         } else {
@@ -147,9 +153,9 @@ static void hear_agent(struct keeper *k)
     bool open = inbox_fill(&k->from_agent, k->agent);
     for (struct message message; inbox_take(&k->from_agent, &message);)
         if (message.type == MSG_STOP)
-            stop(k, WIRE_STOPPED, message.signal == SIGKILL);
+            stop(k, WIRE_STOPPED, message.signal.number == SIGKILL);
         else if (message.type == MSG_SIGNAL)
-            reaper_signal_program(&k->reaper, message.signal);
+            reaper_signal_program(&k->reaper, message.signal.number);
     if (!open)
         drop_agent(k);
 }
@@ -205,7 +211,7 @@ static void watch(struct keeper *k, int signals)
             if (!reap(k))
                 return;
             if (terminated)
-                stop(k, WIRE_BY_ITSELF, false);
+                stop(k, WIRE_KEEPER_KILLED, false);
         }
         if (fds[2].revents & ~POLLOUT)
             hear_agent(k);
@@ -225,6 +231,7 @@ static bool start_task(struct keeper *k, struct error *err)
     pid_t pid = launch_spawn(&k->arena, order, &launch, &k->output, err);
     if (pid < 0)
         return false;
+    k->path = launch_get(&launch, "PATH");
     k->report.pid = pid;
     reaper_init(&k->reaper, pid);
     publish(k, WIRE_RUNNING);
@@ -237,7 +244,7 @@ void keeper_run(const struct keeper_setup *setup)
     int64_t now = clock_steady();
     struct keeper k = {
         .setup = setup,
-        .report = {.started = now, .boot = proc_boot()},
+        .report = {.started = now, .boot = proc_boot(), .keeper = getpid()},
         .deadline = order->time_left ? now + order->time_left : NEVER,
         .output = -1,
         .agent = -1,
@@ -251,7 +258,6 @@ void keeper_run(const struct keeper_setup *setup)
     struct error err;
     if (start_task(&k, &err)) {
         watch(&k, signals);
-        k.report.text = NULL;
     } else {
         k.report.ending = WIRE_NOT_STARTED;
         k.report.exited = now;

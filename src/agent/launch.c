@@ -31,6 +31,11 @@ static const char *get(const strings *env, const char *name)
     return entry ? *entry + strlen(name) + 1 : NULL;
 }
 
+const char *launch_get(const struct launch *launch, const char *name)
+{
+    return get(&launch->env, name);
+}
+
 void launch_set(struct arena *arena, struct launch *launch, const char *name, const char *value)
 {
     strings *env = &launch->env;
@@ -51,8 +56,8 @@ static const char *expand(struct arena *arena, const strings *env, const char *t
         const char *value = get(env, name.data);
         if (!value && strcmp(name.data, owner) != 0)
             ok = fail(err,
-                      "%s uses $%s, which is not set there; set it in [env], or put the value "
-                      "in single quotes to keep the $",
+                      "%s uses $%s, which is not set there; set it in [env], pass yours on with "
+                      "-e, or keep the $ with single quotes",
                       owner, name.data);
         buf_puts(&out, value ? value : "");
     }
@@ -87,8 +92,8 @@ static bool apply(struct arena *arena, struct launch *launch, const struct env_e
     const char *have = get(env, edit->name);
     if (edit->op == ENV_REQUIRE && !have)
         return fail(err,
-                    "[args] uses $%s, which is not set there; set it in [env], or put the "
-                    "value in single quotes to keep the $",
+                    "[args] uses $%s, which is not set there; set it in [env], pass yours on with "
+                    "-e, or keep the $ with single quotes",
                     edit->name);
     if (edit->op == ENV_REQUIRE || (edit->op == ENV_DEFAULT && have))
         return true;

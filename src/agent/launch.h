@@ -14,6 +14,8 @@ struct launch {
 bool launch_resolve(struct arena *arena, const struct wire_launch *order, const char *scratch,
                     struct launch *launch, struct error *err);
 
+const char *launch_get(const struct launch *launch, const char *name);
+
 /* Sets a variable, or removes it if `value` is NULL. */
 void launch_set(struct arena *arena, struct launch *launch, const char *name, const char *value);
 

@@ -16,7 +16,7 @@ static int open_socket(const char *path, bool listening)
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     const struct sockaddr *generic = (const struct sockaddr *)&address;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listening ? bind(fd, generic, sizeof address) != 0 || listen(fd, 16) != 0
+    if (listening ? bind(fd, generic, sizeof address) != 0 || listen(fd, SOMAXCONN) != 0
                   : connect(fd, generic, sizeof address) != 0)
         fd_close(&fd);
     return fd;

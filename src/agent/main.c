@@ -59,6 +59,8 @@ int main(int argc, char **argv)
     if (!dir_make(id) || chdir(id) != 0)
         give_up(base);
     int agent = local_connect(DOOR_SOCKET);
+    if (agent < 0 && errno == EAGAIN)
+        give_up("the agent that is there does not answer");
     if (agent < 0)
         agent = start_agent(base, id);
     if (!door_hand_over(agent, epoch))

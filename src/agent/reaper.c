@@ -6,7 +6,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STRAGGLER_MS = 100, KILL_AGAIN_MS = 10, STUCK_AGAIN_MS = 1000, CHASES = 64 };
+enum {
+    LINGER_MS = 300,
+    STRAGGLER_MS = 100,
+    KILL_AGAIN_MS = 10,
+    STUCK_AGAIN_MS = 1000,
+    CHASES = 64
+};
 
 void reaper_init(struct reaper *reaper, pid_t leader)
 {
@@ -34,33 +40,27 @@ static bool was_warned(const struct reaper *reaper, const struct process *proces
     return false;
 }
 
-static void warn(struct reaper *reaper, const struct process *process, pid_t signalled_group)
+/* A tee that died first would lose the program's last words, and break its pipe while it saves. */
+static void warn(struct reaper *reaper, const struct process *process)
 {
     vec_push(NULL, &reaper->warned, *process);
-    if (process->group == signalled_group)
-        return;
-    proc_signal(process, SIGTERM);
-    proc_signal(process, SIGCONT);
+    if (!tree_is_filter(process))
+        proc_signal(process, SIGTERM);
 }
 
-static bool has_children(void)
-{
-    siginfo_t child;
-    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
-}
-
-static void warn_group(const struct reaper *reaper)
-{
-    signal_group(reaper, SIGTERM);
-    signal_group(reaper, SIGCONT);
-}
-
-static void warn_others(struct reaper *reaper, pid_t signalled_group)
+/* The group is frozen meanwhile, so that the list of its members is complete. */
+static void warn_all(struct reaper *reaper)
 {
     struct arena arena = {0};
+    reaper->lingering = false;
+    signal_group(reaper, SIGSTOP);
     processes tree = tree_below_self(&arena);
     vec_each(process, &tree)
-        warn(reaper, process, signalled_group);
+        warn(reaper, process);
+    signal_group(reaper, SIGCONT);
+    vec_each(process, &tree)
+        if (process->group != reaper->leader)
+            proc_signal(process, SIGCONT);
     arena_free(&arena);
 }
 
@@ -71,38 +71,33 @@ static void warn_stragglers(struct reaper *reaper)
     struct arena arena = {0};
     processes tree = tree_below_self(&arena);
     vec_each(process, &tree)
-        if (process->parent == getpid() && !was_warned(reaper, process))
-            warn(reaper, process, 0);
+        if (process->parent == getpid() && !was_warned(reaper, process)) {
+            warn(reaper, process);
+            proc_signal(process, SIGCONT);
+        }
     arena_free(&arena);
-}
-
-static void schedule(struct reaper *reaper, int64_t grace)
-{
-    int64_t now = clock_steady();
-    reaper->kill_at = LESSER(reaper->kill_at, now + grace);
-    reaper->next_step = LESSER(reaper->kill_at, now + STRAGGLER_MS);
 }
 
 void reaper_stop(struct reaper *reaper, int64_t grace)
 {
-    if (!reaper_active(reaper) && grace > 0) {
-        warn_group(reaper);
-        warn_others(reaper, reaper->leader);
-    }
-    schedule(reaper, grace);
+    int64_t now = clock_steady();
+    if (!reaper_active(reaper) && grace > 0)
+        warn_all(reaper);
+    reaper->kill_at = LESSER(reaper->kill_at, now + grace);
+    reaper->next_step =
+        LESSER(reaper->kill_at, reaper->lingering ? reaper->next_step : now + STRAGGLER_MS);
 }
 
+/* What it leaves gets a moment to end by itself: that may be passing on its last words. */
 void reaper_bury_leader(struct reaper *reaper, int64_t grace)
 {
-    pid_t group = reaper->leader;
-    bool first = !reaper_active(reaper);
-    if (first)
-        warn_group(reaper);
-    waitpid(group, NULL, 0);
+    waitpid(reaper->leader, NULL, 0);
     reaper->leader = 0;
-    if (first && has_children())
-        warn_others(reaper, group);
-    schedule(reaper, grace);
+    if (reaper_active(reaper))
+        return;
+    reaper->lingering = true;
+    reaper->next_step = clock_steady() + LINGER_MS;
+    reaper->kill_at = reaper->next_step + grace;
 }
 
 /*
@@ -134,7 +129,7 @@ const char *reaper_step(struct reaper *reaper, struct arena *arena)
     if (now < reaper->next_step)
         return NULL;
     if (now < reaper->kill_at) {
-        warn_stragglers(reaper);
+        (reaper->lingering ? warn_all : warn_stragglers)(reaper);
         reaper->next_step = LESSER(reaper->kill_at, now + STRAGGLER_MS);
         return NULL;
     }
@@ -156,7 +151,7 @@ void reaper_signal_program(const struct reaper *reaper, int signal)
 {
     struct arena arena = {0};
     processes tree = tree_below_self(&arena);
-    const struct process *program = tree_main_program(&tree, reaper->leader);
+    const struct process *program = tree_main_program(&tree, reaper->leader, signal);
     if (program)
         proc_signal(program, signal);
     arena_free(&arena);

@@ -8,7 +8,7 @@ struct reaper {
     int64_t kill_at;   /* NEVER until it is told to stop */
     int64_t next_step; /* when reaper_step has something to do */
     processes warned;  /* those that have had their SIGTERM */
-    bool reported;
+    bool lingering, reported;
 };
 
 void reaper_init(struct reaper *reaper, pid_t leader);

@@ -8,9 +8,11 @@
 #include "base/clock.h"
 #include "base/file.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,7 +101,7 @@ static void obey(struct agent *agent, struct message *message)
     case MSG_FINISH:
         agent->finishing = true;
         for (attempt = all->first; attempt; attempt = attempt->next)
-            attempt_command(attempt, &(struct message){MSG_STOP, .signal = SIGKILL});
+            attempt_command(attempt, &(struct message){MSG_STOP, .signal.number = SIGKILL});
         break;
     default:
         break;
@@ -166,12 +168,18 @@ static bool turn(struct agent *agent)
     return true;
 }
 
+/* With its directory removed, no link can find it again; the name may be another agent's by now. */
+static bool is_evicted(void)
+{
+    return access(DOOR_SOCKET, F_OK) != 0;
+}
+
 static bool is_done(const struct agent *agent)
 {
     for (const struct attempt *attempt = agent->attempts.first; attempt; attempt = attempt->next)
-        if (!agent->finishing || !attempt_over(attempt))
+        if (!attempt_over(attempt))
             return false;
-    return agent->finishing || agent->link.in < 0;
+    return agent->finishing || (agent->link.in < 0 && (!agent->attempts.first || is_evicted()));
 }
 
 static void leave(struct agent *agent, const char *base)
@@ -179,7 +187,8 @@ static void leave(struct agent *agent, const char *base)
     while (waitpid(-1, NULL, 0) > 0) /* keepers, in the act of exiting */
         ;
     int lock = door_lock(base);
-    dir_remove(agent->attempts.dir);
+    if (!is_evicted())
+        dir_remove(agent->attempts.dir);
     fd_close(&agent->listener);
     fd_close(&lock);
     message_encode(&agent->out, &(struct message){.type = MSG_BYE});
@@ -194,6 +203,7 @@ void serve(const char *base, const char *id, int listener)
     agent.attempts = (struct attempts){.id = id, .dir = xprintf("%s/%s", base, id)};
     agent.listener = listener;
     agent.signals = local_detach();
+    flock(open(".", O_RDONLY | O_CLOEXEC), LOCK_SH | LOCK_NB); /* keeps systemd-tmpfiles away */
     attempts_recover(&agent.attempts);
     accept_link(&agent);
     while (!is_done(&agent))

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 static int place_of(const processes *list, pid_t pid)
@@ -61,7 +62,7 @@ static const struct process *foreground_child(const processes *tree, pid_t shell
 {
     const struct process *first = NULL, *last = NULL;
     vec_each(process, tree) {
-        if (process->parent != shell || process->state == 'Z')
+        if (process->parent != shell || process->dead)
             continue;
         if (!process->background && (!first || process->birth < first->birth))
             first = process;
@@ -71,16 +72,37 @@ static const struct process *foreground_child(const processes *tree, pid_t shell
     return first ? first : last;
 }
 
-const struct process *tree_main_program(const processes *tree, pid_t top)
+static bool catches(const struct process *process, int signal)
+{
+    return signal >= 1 && signal <= 32 && process->caught >> (signal - 1) & 1;
+}
+
+const struct process *tree_main_program(const processes *tree, pid_t top, int signal)
 {
     static const char *const shells[] = {"bash", "sh",  "dash",    "ash",
                                          "zsh",  "ksh", "busybox", NULL};
+    static const char *const wrappers[] = {"timeout", "time", "flock", "uv", NULL};
     int place = place_of(tree, top);
-    const struct process *program = place < 0 ? NULL : &tree->at[place];
-    for (const struct process *child; program && proc_runs_one_of(program->pid, shells) &&
-                                      (child = foreground_child(tree, program->pid));)
+    const struct process *program = place < 0 ? NULL : &tree->at[place], *trapping = NULL;
+    while (program) {
+        bool shell = proc_runs_one_of(program->pid, shells);
+        const struct process *child = shell || proc_runs_one_of(program->pid, wrappers)
+                                          ? foreground_child(tree, program->pid)
+                                          : NULL;
+        if (!child)
+            break;
+        if (shell && signal != SIGINT && catches(program, signal)) /* every shell catches that */
+            trapping = program;
         program = child;
-    return program;
+    }
+    return trapping && !catches(program, signal) ? trapping : program;
+}
+
+bool tree_is_filter(const struct process *process)
+{
+    static const char *const filters[] = {"tee", "cat", "grep", "sed",  "awk", "gawk", "mawk",
+                                          "ts",  "tr",  "cut",  "gzip", "xz",  "zstd", NULL};
+    return text_index(filters, process->name) >= 0 && proc_reads_pipe(process->pid);
 }
 
 const char *tree_describe(struct arena *arena, const processes *tree)

@@ -97,11 +97,16 @@ static bool add_operand(struct args *args, const char *word, struct error *err)
     const struct verb *verb = args->verb;
     if (args->operands.len < verb->most_operands)
         vec_push(&args->arena, &args->operands, word);
+    else if (verb->takes_experiment && !strchr(args->operands.at[0], '.'))
+        return fail(err, "a command goes after --, as in: rankmux %s -- %.80s %.80s", verb->name,
+                    args->operands.at[0], word);
     else if (verb->takes_experiment)
         return fail(err, "'%.80s' is one word too many; a command, or more arguments, go after --",
                     word);
     else
-        return fail(err, "'%.80s' is one word too many; see rankmux %s --help", word, verb->name);
+        return fail(err, "'%.80s' is one word too many; %ssee rankmux %s --help", word,
+                    find(args, "tasks", 0, &(struct given){0}) ? "tasks go after -t; " : "",
+                    verb->name);
     return true;
 }
 

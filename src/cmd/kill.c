@@ -19,7 +19,8 @@ static int count_alive(const struct state *state, const bool *chosen)
 
 static bool is_over(const struct state *state, const bool *chosen, bool whole)
 {
-    return whole ? state_at_rest(state) : count_alive(state, chosen) == 0;
+    return whole ? state_at_rest(state) || state->goal != GOAL_END
+                 : count_alive(state, chosen) == 0;
 }
 
 static int confirm(struct arena *arena, struct watch *watch, const bool *chosen, bool whole,
@@ -39,6 +40,10 @@ static int confirm(struct arena *arena, struct watch *watch, const bool *chosen,
         }
         if (!watch_wait(watch, clock_timeout(give_up)))
             return EXIT_CANNOT;
+    }
+    if (whole && state->goal != GOAL_END) {
+        say("%s has been restarted meanwhile", state->run->name);
+        return EXIT_CANNOT;
     }
     if (count_alive(state, chosen)) {
         const char *leftovers = words_leftovers(arena, state);

@@ -17,6 +17,8 @@ static const struct verb *const verbs[] = {
 
 static const struct verb *find_verb(const char *name)
 {
+    static const char *const synonyms[][2] = {
+        {"stop", "kill"}, {"list", "ls"}, {"start", "run"}, {"delete", "rm"}, {"tail", "logs"}};
     struct speller speller = {name};
     for (const struct verb *const *verb = verbs; *verb; verb++) {
         if (strcmp((*verb)->name, name) == 0)
@@ -24,6 +26,9 @@ static const struct verb *find_verb(const char *name)
         if ((*verb)->summary)
             speller_offer(&speller, (*verb)->name);
     }
+    for (int i = 0; i < COUNT(synonyms); i++)
+        if (strcmp(name, synonyms[i][0]) == 0)
+            speller.best = synonyms[i][1];
     if (text_ends(name, ".ini"))
         say("a verb comes first: rankmux run %s", name);
     else if (speller.best)

@@ -19,6 +19,7 @@ struct source {
     struct printer printer;
     char *label;
     int64_t next_time, time, limit;
+    int64_t skip; /* lines that come before those of --tail */
 };
 
 static void flush(struct tail *tail)
@@ -42,6 +43,10 @@ static void print_task_line(void *context, const char *line, size_t len)
 {
     struct source *source = context;
     struct buf *out = &source->tail->out;
+    if (source->skip) {
+        source->skip--;
+        return;
+    }
     if (source->tail->options.timestamps)
         buf_printf(out, "%s.%03d ", time_local(source->time, "%F %T").text,
                    (int)(source->time % SECOND));
@@ -50,6 +55,43 @@ static void print_task_line(void *context, const char *line, size_t len)
     buf_putc(out, '\n');
     if (out->len >= FLUSH_AT)
         flush(source->tail);
+}
+
+static void count_line(void *count, const char *line, size_t len)
+{
+    (void)line, (void)len;
+    ++*(int64_t *)count;
+}
+
+static int64_t count_printed(struct source *source, int64_t start, int64_t end)
+{
+    int64_t count = 0;
+    struct printer printer = {
+        .exact = source->printer.exact, .print = count_line, .context = &count};
+    struct log_piece piece;
+    log_seek(&source->cursor, &source->log, start, source->tail->options.attempt);
+    while (source->cursor.position < end &&
+           log_next(&source->cursor, (size_t)(end - source->cursor.position), &piece))
+        if (piece.len)
+            printer_feed(&printer, piece.bytes, piece.len);
+        else
+            printer_finish(&printer);
+    printer_finish(&printer);
+    return count;
+}
+
+/* Bars that are redrawn in place use up newlines without making lines, so it takes a dry run. */
+static int64_t find_last_lines(struct source *source, int64_t floor, int64_t end, int64_t wanted)
+{
+    if (wanted == 0 || source->printer.exact)
+        return log_lines_back(&source->log, floor, end, wanted);
+    for (int64_t newlines = wanted + 1;; newlines *= 8) {
+        int64_t start = log_lines_back(&source->log, floor, end, newlines);
+        int64_t count = count_printed(source, start, end);
+        source->skip = GREATER(count - wanted, 0);
+        if (count > wanted || start == floor)
+            return start;
+    }
 }
 
 static void seek_start(struct source *source, const struct tail_options *options)
@@ -64,7 +106,7 @@ static void seek_start(struct source *source, const struct tail_options *options
                                                                                      : end;
     }
     if (options->lines >= 0)
-        start = log_lines_back(log, start, end, options->lines);
+        start = find_last_lines(source, start, end, options->lines);
     log_seek(&source->cursor, log, start, options->attempt);
 }
 

@@ -42,6 +42,8 @@ void control_ask(struct control *control, const struct request *request)
     control->answered = false;
     control->silent_ends = 0;
     buf_free(&control->request);
+    control->restarts_before =
+        request->type == REQUEST_RESTART ? control->state->asked_restarts : -1;
     request_encode(&control->request, request);
     send_request(control);
 }
@@ -138,6 +140,13 @@ static void refuse(struct control *control, const struct error *why)
 bool control_tend(struct control *control, struct error *err)
 {
     const struct state *state = control->state;
+    /* A supervisor may have died between acting and answering, and a restart must not be repeated.
+     */
+    if (control->fd < 0 && control->request.len && control->restarts_before >= 0 &&
+        state->asked_restarts > control->restarts_before) {
+        control->reply.code = 0;
+        answer(control);
+    }
     if (!wants_connection(control))
         return true;
     if (!state_is_ours(state)) {

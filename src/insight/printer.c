@@ -37,6 +37,7 @@ static void interpret(struct printer *printer, const char *bytes, size_t len)
     lines->finished = print_row;
     lines->context = printer;
     lines_feed(lines, bytes, len, 0);
+    printer->mid_line = len && bytes[len - 1] != '\n';
 }
 
 /* Nearly all lines are plain text, which need not be taken apart and put together again. */
@@ -47,8 +48,10 @@ static void print_line(struct printer *printer, const char *line, size_t len)
         interpret(printer, "\n", 1);
         return;
     }
-    if (printer->lines.rows.len)
+    if (printer->lines.rows.len) {
+        lines_break(&printer->lines, 0);
         lines_clear(&printer->lines);
+    }
     printer->print(printer->context, line, len);
 }
 
@@ -74,7 +77,7 @@ void printer_feed(struct printer *printer, const char *bytes, size_t len)
     for (const char *end = bytes + len, *next; bytes < end; bytes = next) {
         const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));
         next = newline ? newline + 1 : end;
-        if (!lines_idle(&printer->lines)) {
+        if (printer->mid_line || !lines_idle(&printer->lines)) {
             interpret(printer, bytes, (size_t)(next - bytes));
         } else if (!newline) {
             hold(printer, bytes, (size_t)(end - bytes));
@@ -96,4 +99,5 @@ void printer_finish(struct printer *printer)
     lines_clear(&printer->lines);
     buf_free(&printer->plain);
     buf_free(&printer->rendered);
+    printer->mid_line = false;
 }

@@ -11,6 +11,7 @@ struct printer {
 
     struct buf plain; /* the line so far, while nothing in it needs interpreting */
     struct lines lines;
+    bool mid_line; /* `lines` has been given the start of the present line */
     struct buf rendered;
 };
 

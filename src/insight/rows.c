@@ -41,9 +41,32 @@ static void finish(struct lines *lines, struct row *row)
     row->changed = false;
 }
 
+/* As in " 41%|████      | 410/1000 [00:41<00:59]". */
+static bool is_unfinished_bar(const struct row *row)
+{
+    const struct cell *cells = row->cells.at;
+    int len = row_length(row);
+    for (int i = 3; i + 1 < len && cells[len - 1].text[0] == ']'; i++)
+        if (cells[i].text[0] == '%' && cells[i + 1].text[0] == '|')
+            return cells[i - 3].text[0] == ' ';
+    return false;
+}
+
+/* An outer bar is left for the inner ones at each of their updates, and is not finished by that. */
+static void finish_rows(struct lines *lines)
+{
+    enum { DEEPEST_NESTING = 8 };
+    const struct row *row = current(lines);
+    bool passing = is_unfinished_bar(row) || (lines->row + 1 < lines->rows.len && !row_length(row));
+    for (int i = 0; i <= lines->row - (passing ? DEEPEST_NESTING : 0); i++)
+        finish(lines, &lines->rows.at[i]);
+}
+
 void rows_line_feed(struct lines *lines)
 {
-    finish(lines, current(lines));
+    current(lines);
+    if (lines->finished)
+        finish_rows(lines);
     lines->row++;
     lines->column = 0;
     current(lines);

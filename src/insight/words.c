@@ -132,7 +132,7 @@ static const char *about_task(struct arena *arena, const struct state *state,
                             duration_words(event->due - event->time).text,
                             state->tasks[event->task].retries, state->run->experiment.max_restarts);
     case EVENT_TOLERATE:
-        return arena_printf(arena, "%s; the others go on",
+        return arena_printf(arena, "%s; on_failure is continue",
                             words_failure(arena, state, event->task));
     case EVENT_DROP:
         return arena_printf(arena, "killing %s", name);

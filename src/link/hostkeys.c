@@ -87,12 +87,14 @@ static void parse_line(struct arena *arena, struct hostkeys *known, const char *
     arena_free(&scratch);
 }
 
-void hostkeys_parse(struct arena *arena, struct hostkeys *known, const char *text, const char *path)
+void hostkeys_parse(struct arena *arena, struct hostkeys *known, struct bytes text,
+                    const char *path)
 {
-    for (int number = 1; *text; number++) {
-        size_t len = strcspn(text, "\n");
-        parse_line(arena, known, text, len, path, number);
-        text += len + (text[len] != '\0');
+    int number = 1;
+    for (size_t at = 0, len; at < text.len; at += len + 1) {
+        const char *end = memchr(text.at + at, '\n', text.len - at);
+        len = end ? (size_t)(end - text.at) - at : text.len - at;
+        parse_line(arena, known, text.at + at, len, path, number++);
     }
 }
 
@@ -103,7 +105,7 @@ static void read_files(struct arena *arena, struct hostkeys *known)
     for (int i = 0; i < COUNT(paths); i++) {
         struct buf text = {0};
         if (file_read(path_resolve(arena, "/", paths[i]), LARGEST_FILE, &text))
-            hostkeys_parse(arena, known, buf_text(&text), paths[i]);
+            hostkeys_parse(arena, known, (struct bytes){buf_text(&text), text.len}, paths[i]);
         buf_free(&text);
     }
 }

@@ -30,7 +30,7 @@ enum hostkey_verdict {
 
 /* Reads the user's and the system's files. */
 void hostkeys_load(struct arena *arena, struct hostkeys *known, const char *hostname, int port);
-void hostkeys_parse(struct arena *arena, struct hostkeys *known, const char *text,
+void hostkeys_parse(struct arena *arena, struct hostkeys *known, struct bytes text,
                     const char *path);
 
 /* The key types to ask the server for, with those on record first. */

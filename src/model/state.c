@@ -56,7 +56,7 @@ static void new_supervisor(struct state *state, const struct event *event)
     state->epoch = event->epoch;
     replace_string(&state->machine, event->text);
     for (int i = 0; i < state->run->experiment.hosts.len && !state->ended; i++)
-        if (state->hosts[i].status == HOST_UP)
+        if (!state->hosts[i].retired)
             set_host_status(state, &state->hosts[i], HOST_CONNECTING, NULL);
 }
 
@@ -101,12 +101,12 @@ static void restart(struct state *state, const struct event *event)
         if (!state->hosts[i].occupied || state->hosts[i].status != HOST_UP)
             set_host_status(state, &state->hosts[i], HOST_CONNECTING, NULL);
     set_goal(state, GOAL_RESTART, event);
+    state->began = state->ended ? 0 : state->began;
+    state->begins_anew |= !event->automatic;
     state->ended = false;
     state->automatic_restarts = event->automatic ? state->automatic_restarts + 1 : 0;
     for (int i = 0; i < state->run->tasks.len && !event->automatic; i++)
         state->tasks[i].retries = 0;
-    if (!event->automatic)
-        state->began = 0;
 }
 
 /* The old attempts are written off: they are killed when their host is seen again. */
@@ -174,7 +174,8 @@ static void start_attempt(struct state *state, struct task_state *task, int64_t 
     replace_string(&task->trouble, NULL);
     state->hosts[task->host].occupied = true;
     state->launched_round = state->round;
-    state->began = state->began ? state->began : time;
+    state->began = state->began && !state->begins_anew ? state->began : time;
+    state->begins_anew = false;
 }
 
 /* One task fewer stands between this round and "running". */
@@ -263,6 +264,8 @@ bool state_apply(struct state *state, const struct event *event)
     if (event->task >= state->run->tasks.len || event->host >= hosts || event->target < 0 ||
         event->target >= hosts)
         return false;
+    state->asked_restarts +=
+        (event->type == EVENT_RESTART || event->type == EVENT_RETRY) && !event->automatic;
     switch (event->type) {
     case EVENT_SUPERVISOR:
         new_supervisor(state, event);

@@ -77,9 +77,11 @@ struct state {
     int launched_round, running_round; /* the latest in which some task, and every task, started */
     int awaited;                       /* tasks that have yet to start in this round */
     int restarts, automatic_restarts;
+    int asked_restarts; /* by users, whether or not they have come about yet */
     char *timestamp;
     int master_port;
-    int64_t began, finished; /* `began` is 0 until a task starts, and anew when the user restarts */
+    int64_t began, finished; /* `began` is 0 until a task starts */
+    bool begins_anew;        /* at the next start, since the user has asked for a restart */
 };
 
 void state_init(struct state *state, const struct run *run);

@@ -166,8 +166,11 @@ static bool give_ranks(struct run *run, struct error *err)
     }
     vec_each(task, &run->tasks)
         task->local_size = task->rank < 0 ? -1 : hosts[task->host].ranks;
-    return run->world_size ||
-           fail(err, "every role is a service, so the run would end at once; add one that is not");
+    const char *origin = pairs_get(&run->experiment.roles.at->origins, "service");
+    return run->world_size || fail(err,
+                                   "%s: every role is a service, so the run would end at once; add "
+                                   "[role worker], which is only implied where there is no other",
+                                   origin);
 }
 
 bool placement_make(struct run *run, struct error *err)

@@ -74,11 +74,10 @@ static void add_words(struct buf *out, const strings *words, bool first_is_progr
         buf_puts(out, out->len ? " " : "");
         size_t start = out->len;
         shell_quote(out, *word);
-        /* As a command's first word, a=b would be an assignment, and `time` a keyword. */
+        /* As a command's first word, these would be the shell's own. */
         static const char *const keywords[] = {"time", "if",     "for",      "while",  "until",
                                                "case", "select", "function", "coproc", NULL};
-        if (first_is_program && start == 0 && shell_plain(*word) &&
-            (strchr(*word, '=') || text_index(keywords, *word) >= 0)) {
+        if (first_is_program && start == 0 && text_index(keywords, *word) >= 0) {
             buf_truncate(out, 0);
             buf_printf(out, "'%s'", *word);
         }

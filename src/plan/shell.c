@@ -158,9 +158,13 @@ const char *shell_with_setup(struct arena *arena, const char *setup, const char 
 {
     /* Scripts such as conda's activate are not written for `set -e`. So under bash, only a failure
      * outside any sourced file counts. */
-    static const char strict[] = "if [ -n \"${BASH_VERSION-}\" ]; then trap '[ -n "
-                                 "\"${BASH_SOURCE-}\" ] || exit' ERR; else set -e; fi";
-    static const char relaxed[] =
-        "(exit $?) || exit; if [ -n \"${BASH_VERSION-}\" ]; then trap - ERR; else set +e; fi";
+    static const char strict[] =
+        "rankmux_fail() { echo \"rankmux: setup failed with code $1${2:+: $2}\" >&2; exit $1; }; "
+        "if [ -n \"${BASH_VERSION-}\" ]; then "
+        "trap 'rankmux_code=$?; [ -n \"${BASH_SOURCE-}\" ] || rankmux_fail $rankmux_code "
+        "\"$BASH_COMMAND\"' ERR; "
+        "else set -e; fi";
+    static const char relaxed[] = "(exit $?) || rankmux_fail $?; if [ -n \"${BASH_VERSION-}\" ]; "
+                                  "then trap - ERR; else set +e; fi";
     return arena_printf(arena, "%s; %s\n%s; %s", strict, setup, relaxed, command);
 }

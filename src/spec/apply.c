@@ -130,6 +130,16 @@ static void keep_argument(const struct context *c, settings *arguments,
     vec_push(c->arena, arguments, flag);
 }
 
+static bool is_service(const struct context *c, const struct role *role)
+{
+    bool service = false;
+    vec_each(setting, c->list)
+        if (setting->section == SECTION_ROLE && text_equal(setting->key, "service") &&
+            strcmp(setting->role, role->name) == 0)
+            bool_parse(value_unquote(c->arena, setting->value), &service);
+    return service;
+}
+
 static bool set_in_role(const struct context *c, struct role *role, settings *arguments,
                         const struct setting *setting)
 {
@@ -140,9 +150,9 @@ static bool set_in_role(const struct context *c, struct role *role, settings *ar
         pairs_set(c->arena, &role->env, setting->key, value_template(c->arena, setting->value));
     if (!key || key->scope != SCOPE_ROLE)
         return true;
-    /* -n asks for ranks, not for more TensorBoards. */
+    /* A count for all roles asks for ranks, not for more TensorBoards. */
     bool counts = strcmp(key->name, "count") == 0 || strcmp(key->name, "per_host") == 0;
-    if (counts && role->service && setting->from_flag && !setting->role)
+    if (counts && is_service(c, role) && !setting->role)
         return true;
     return set_key(c, setting, role, &role->origins);
 }

@@ -101,6 +101,8 @@ static bool read_attribute(struct arena *arena, const char **at, struct host *ho
     const char *value = *at + len + strspn(*at + len, BLANKS);
     if (*value != '=' && text_only(name, DIGITS))
         return fail(err, "a number alone means nothing here; write slots=%.20s", name);
+    if (*value != '=' && strchr(name, ':') && !strchr(name, '.'))
+        return fail(err, "expected NAME=VALUE after the host, as in slots=2, not '%.80s'", name);
     if (*value != '=')
         return fail(
             err, "expected NAME=VALUE after the host, not '%.80s'; each host has a line of its own",

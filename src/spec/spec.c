@@ -8,9 +8,11 @@
 #include "spec/hosts.h"
 #include "spec/inifile.h"
 #include "spec/textfile.h"
+#include "spec/value.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void spec_add_flag(struct arena *arena, struct spec_input *input, const struct key *key,
@@ -81,6 +83,57 @@ static const char *default_name(struct arena *arena, const struct spec_input *in
     return strpbrk(name, LETTERS DIGITS) ? name : "run";
 }
 
+static bool is_assignment(const char *word)
+{
+    size_t len = strspn(word, LETTERS DIGITS "_.+~@/");
+    return len && word[len] == '=';
+}
+
+/* An indented lr=0.1 is a shell line of its own: the program would lose it, and its exit code. */
+static const char *find_stray_argument(struct arena *arena, const char *command)
+{
+    strings lines = text_split(arena, command, "\n");
+    for (int i = 1; i < lines.len && !strstr(command, "<<"); i++) {
+        strings words = text_split(arena, lines.at[i], BLANKS);
+        bool assignments = words.len > 0;
+        vec_each(word, &words)
+            assignments &= is_assignment(*word);
+        if (assignments &&
+            (i == lines.len - 1 || words.at[0][variable_name_length(words.at[0])] != '='))
+            return lines.at[i];
+    }
+    return NULL;
+}
+
+static bool check_command(struct arena *arena, const struct role *role, struct error *err)
+{
+    const char *stray = find_stray_argument(arena, role->command),
+               *inside = value_unquote(arena, role->command);
+    if (stray)
+        return fail(err,
+                    "'%.80s' would be a shell line of its own; if it is an argument, end the line "
+                    "above it with \\",
+                    stray);
+    if (inside != role->command && strchr(inside, ' ') && !strchr("/$~", *inside))
+        return fail(
+            err, "the shell would take all that is in the quotes for a program's name; drop them");
+    return true;
+}
+
+static bool check_words(const strings *words, struct error *err)
+{
+    const char *program = words->at[0];
+    if (words->len == 1 && strchr(program, ' ') && program[0] != '/' && access(program, F_OK) != 0)
+        return fail(err,
+                    "words after -- go to no shell; for a shell command, write --command '%.80s'",
+                    program);
+    if (variable_name_length(program) && program[variable_name_length(program)] == '=')
+        return fail(
+            err, "words after -- go to no shell; to set a variable, write -e %.80s before the --",
+            program);
+    return true;
+}
+
 static bool check_role(struct arena *arena, const struct spec_input *input, const struct role *role,
                        struct error *err)
 {
@@ -91,6 +144,10 @@ static bool check_role(struct arena *arena, const struct spec_input *input, cons
         return fail(err, "%s: there is no command; add command = ... to [experiment]", input->file);
     if (!role->command && !input->words.len)
         return fail(err, "nothing to run; name an experiment file, or put a command after --");
+    if (role->command && !check_command(arena, role, err))
+        return fail_at(err, "%s", pairs_get(&role->origins, "command"));
+    if (!role->command && !check_words(&input->words, err))
+        return false;
     strings unset = text_split(arena, role->unset ? role->unset : "", BLANKS ",");
     vec_each(name, &unset)
         if (!variable_name_valid(*name))
@@ -126,12 +183,20 @@ static const char *shortened(const char *path, const char *cwd)
     return strncmp(path, cwd, len) == 0 && path[len] == '/' ? path + len + 1 : path;
 }
 
+static bool is_regular_file(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
 static bool load_hosts(struct arena *arena, const char *cwd, struct experiment *experiment,
                        struct error *err)
 {
     const pairs *origins = &experiment->origins;
     if (experiment->hostfile) {
         char *text = textfile_read(arena, experiment->hostfile, err);
+        if (!text && strpbrk(strrchr(experiment->hostfile, '/'), ",[:"))
+            error_set(err, "%s; a list of hosts goes in -w, or the key hosts", err->text);
         if (!text)
             return fail_at(err, "%s: hostfile", pairs_get(origins, "hostfile"));
         if (!hosts_parse_file(arena, experiment, text, shortened(experiment->hostfile, cwd), err))
@@ -141,6 +206,13 @@ static bool load_hosts(struct arena *arena, const char *cwd, struct experiment *
                                  pairs_get(origins, "hosts"), err)) {
         return false;
     }
+    if (experiment->host_list && is_regular_file(experiment->host_list))
+        vec_push(
+            arena, &experiment->notices,
+            arena_printf(
+                arena,
+                "'%s' is taken for a host; for the file of that name, use -H or the key hostfile",
+                experiment->host_list));
     const char *origin = pairs_get(origins, "exclude");
     if (experiment->exclude &&
         !hosts_exclude(arena, experiment, experiment->exclude, text_starts(origin, "-"), err))

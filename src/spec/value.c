@@ -10,9 +10,25 @@ static bool opens_quote(const char *word, const char *at)
     return (*at == '"' || *at == '\'') && (at == word || at[-1] == '=');
 }
 
+/* The length of the JSON object or list at `text`; 0 if there is none. */
+static size_t literal_length(const char *text)
+{
+    if (*text != '[' && !(*text == '{' && text[1] && strchr("\"' ", text[1])))
+        return 0;
+    int depth = 0;
+    for (const char *at = text; *at; at++) {
+        const char *close = *at == '"' || *at == '\'' ? strchr(at + 1, *at) : NULL;
+        depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+        at = close ? close : at;
+        if (depth == 0)
+            return (size_t)(at - text) + 1;
+    }
+    return 0;
+}
+
 size_t value_word_length(const char *text)
 {
-    const char *at = text;
+    const char *at = text + literal_length(text);
     for (; *at && !strchr(BLANKS, *at); at++) {
         const char *close = opens_quote(text, at) ? strchr(at + 1, *at) : NULL;
         at = close ? close : at;
@@ -81,7 +97,7 @@ const char *value_template(struct arena *arena, const char *text)
 
 static bool add_word(struct buf *out, const char *word, struct error *err)
 {
-    const char *plain = word, *at = word;
+    const char *plain = word, *at = word + literal_length(word);
     for (; *at; at++) {
         if (!opens_quote(word, at))
             continue;

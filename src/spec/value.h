@@ -1,6 +1,7 @@
 /*
  * How values are quoted. A quote opens only at the start of a word or after =, so the ones inside
  * it's and {"a":1} are plain text. Single quotes keep what they hold; double quotes only group.
+ * A JSON object or list is one word, quotes and all.
  */
 #pragma once
 

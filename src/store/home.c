@@ -158,7 +158,8 @@ const char *home_find_run(struct arena *arena, const char *name, struct error *e
     if (!newest && speller.best)
         error_set(err, "there is no run '%.80s'; did you mean '%s'?", name, speller.best);
     else if (!newest)
-        error_set(err, "there is no run '%.80s'; rankmux ls lists them", name);
+        error_set(err, "there is no run '%.80s'; rankmux ls lists them%s", name,
+                  strchr(name, '.') || *name == '@' ? ", and tasks go after -t" : "");
     return newest;
 }
 

@@ -3,6 +3,8 @@
 
 #include "base/clock.h"
 
+#include <signal.h>
+
 void machine_host_phase(struct machine *m, int host, const char *phase)
 {
     if (m->state->hosts[host].status == HOST_CONNECTING)
@@ -106,7 +108,11 @@ static struct event exit_of(int index, const struct task_state *task,
         event.reason = REASON_TIME_LIMIT;
         event.code = EXIT_TIMEOUT;
     } else if (report->ending == WIRE_KEEPER_KILLED) {
+        event.reason = REASON_SIGNAL; /* though it may have saved its work and exited with 0 */
+        event.code = 128 + (report->signal ? report->signal : SIGTERM);
         event.text = "its keeper was killed";
+    } else if (event.code == COMMAND_NOT_FOUND && report->phase != WIRE_STUCK) {
+        event.text = report->text;
     }
     /* It may have died of its peers' being stopped before its own order reached it. */
     if (report->ending == WIRE_STOPPED ||
@@ -183,9 +189,14 @@ static void kill_run(struct machine *m, bool now, int code)
     machine_record(m, ending);
 }
 
-void machine_kill(struct machine *m, const bool *chosen, bool now, int code)
+bool machine_kill(struct machine *m, const bool *chosen, bool now, int code, struct error *err)
 {
     const struct state *state = m->state;
+    if (chosen && (state->goal == GOAL_RESTART || state->round == 0))
+        return fail(
+            err,
+            "%s is about to start all its tasks; kill the whole run, or try again once it runs",
+            state->run->name);
     if (!chosen && !state->ended)
         kill_run(m, now, code);
     for (int i = 0; i < state->run->tasks.len; i++) {
@@ -196,6 +207,7 @@ void machine_kill(struct machine *m, const bool *chosen, bool now, int code)
     }
     for (int host = 0; host < state->run->experiment.hosts.len; host++)
         m->contacts[host].redial = 0;
+    return true;
 }
 
 bool machine_restart(struct machine *m, const bool *chosen, struct error *err)
@@ -204,6 +216,11 @@ bool machine_restart(struct machine *m, const bool *chosen, struct error *err)
     if (chosen && state_status(state) != STATUS_RUNNING)
         return fail(err, "%s is %s, so its tasks can only be restarted all together",
                     state->run->name, state->ended ? "over" : status_names[state_status(state)]);
+    bool replaces = !chosen && state->run->experiment.on_host_lost == LOST_REPLACE;
+    for (int i = 0; i < state->run->tasks.len && !state->ended && !replaces; i++)
+        if ((!chosen || chosen[i]) && state->hosts[state->tasks[i].host].status == HOST_LOST)
+            return fail(err, "%s is lost, so nothing could start again there; no task was stopped",
+                        state->run->experiment.hosts.at[state->tasks[i].host].name);
     for (int i = 0; chosen && i < state->run->tasks.len; i++)
         if (chosen[i])
             machine_record(m, TASK_EVENT(EVENT_RETRY, i, .due = m->now));

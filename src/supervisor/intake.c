@@ -5,9 +5,11 @@
 #include "supervisor/parts.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { ACKNOWLEDGE_EVERY = 1 << 20, PATIENCE_MS = 10000 };
+enum { ACKNOWLEDGE_EVERY = 4 << 20, PATIENCE_MS = 10000 };
 
 static void send_span(struct supervisor *s, int type, int index, int64_t offset)
 {
@@ -33,12 +35,64 @@ int64_t intake_resume(struct supervisor *s, int task)
 {
     struct intake *intake = &s->intakes[task];
     const struct task_state *state = &s->dir->state.tasks[task];
-    intake->paused = false;
+    intake->paused = intake->ended = false;
     intake->acknowledged = 0;
     if (log_begin(&intake->writer, state->attempt, state->started))
         return intake->writer.offset;
     refuse(s, task);
     return -1;
+}
+
+/* A host lets go of output when told that it is stored, so by then it must be on the disk. */
+struct sync {
+    uv_work_t work;
+    struct supervisor *supervisor;
+    int fds[2];
+    struct message covers; /* a MSG_ACK, or a MSG_END */
+};
+
+static void secure(struct supervisor *s, int task);
+
+static void sync_files(uv_work_t *work)
+{
+    const struct sync *sync = (const struct sync *)work;
+    for (int i = 0; i < COUNT(sync->fds) && sync->covers.span.offset; i++)
+        fdatasync(sync->fds[i]);
+}
+
+static void on_synced(uv_work_t *work, int status)
+{
+    (void)status;
+    struct sync *sync = (struct sync *)work;
+    struct supervisor *s = sync->supervisor;
+    int task = sync->covers.task, host = s->dir->state.tasks[task].host;
+    s->intakes[task].syncing = false;
+    if (sync->covers.type == MSG_END) {
+        machine_hear(supervisor_machine(s), host, &sync->covers);
+        s->must_step = true;
+    } else {
+        fleet_send(s->fleet, host, &sync->covers);
+    }
+    free(sync);
+    secure(s, task);
+}
+
+static void secure(struct supervisor *s, int task)
+{
+    struct intake *intake = &s->intakes[task];
+    const struct log_writer *writer = &intake->writer;
+    if (intake->syncing ||
+        (!intake->ended && writer->offset < intake->acknowledged + ACKNOWLEDGE_EVERY))
+        return;
+    struct sync *sync = xalloc(sizeof *sync);
+    *sync = (struct sync){.supervisor = s,
+                          .fds = {writer->log.fd, writer->log.index_fd},
+                          .covers = {intake->ended ? MSG_END : MSG_ACK, task, writer->last.attempt,
+                                     .span.offset = writer->offset}};
+    intake->syncing = true;
+    intake->ended = false;
+    intake->acknowledged = writer->offset;
+    uv_queue_work(s->timer.loop, &sync->work, sync_files, on_synced);
 }
 
 static bool append(struct supervisor *s, int host, int task, const struct wire_output *output)
@@ -52,10 +106,6 @@ static bool append(struct supervisor *s, int host, int task, const struct wire_o
     if (!log_append(&intake->writer, time, output->bytes + known, output->len - (size_t)known))
         return false;
     intake->refused_since = 0;
-    if (intake->writer.offset >= intake->acknowledged + ACKNOWLEDGE_EVERY) {
-        intake->acknowledged = intake->writer.offset;
-        send_span(s, MSG_ACK, task, intake->acknowledged);
-    }
     return true;
 }
 
@@ -69,14 +119,17 @@ void intake_take(struct supervisor *s, int host, const struct message *message)
         return;
     if (message->type == MSG_OUTPUT) {
         stored = append(s, host, message->task, &message->output);
-    } else if (span->offset == intake->writer.offset) {
-        stored = message->type == MSG_END ||
-                 (span->end > span->offset && log_skip(&intake->writer, span->end - span->offset));
+    } else if (span->offset == intake->writer.offset && message->type == MSG_END) {
+        intake->ended = true;
+    } else if (span->offset == intake->writer.offset && span->end > span->offset) {
+        stored = log_skip(&intake->writer, span->end - span->offset);
         if (stored)
             machine_hear(&s->machine, host, message);
         s->must_step = true;
     }
-    if (!stored) {
+    if (stored) {
+        secure(s, message->task);
+    } else {
         refuse(s, message->task);
         send_span(s, MSG_FOLLOW, message->task, -1);
     }

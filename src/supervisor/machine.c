@@ -186,6 +186,8 @@ static void instruct_hosts(struct machine *m)
         if (told->attempt != task->attempt) {
             /* After a reboot, the host may have run it and forgotten. */
             bool start = task->phase == PHASE_ORDERED && !task->stop && !task->rebooted;
+            if (start && m->unrecorded)
+                continue;
             machine_order(m, start ? ORDER_START : ORDER_FOLLOW, task->host, i, 0);
             *told = (struct told){task->attempt, STOP_NONE};
         }

@@ -54,6 +54,7 @@ struct machine {
 
     VEC(struct order) orders; /* for the caller to empty */
     int64_t wake;             /* when the next step is due if nothing happens */
+    bool unrecorded;          /* for the caller to set while events cannot be stored */
     int64_t last_output;      /* for the caller to set */
 
     struct contact *contacts;
@@ -76,7 +77,7 @@ void machine_hear(struct machine *m, int host, const struct message *message);
 bool machine_is_current(const struct machine *m, int host, const struct message *message);
 
 /* `chosen` has a flag for each task, or is NULL for the whole run. */
-void machine_kill(struct machine *m, const bool *chosen, bool now, int code);
+bool machine_kill(struct machine *m, const bool *chosen, bool now, int code, struct error *err);
 bool machine_restart(struct machine *m, const bool *chosen, struct error *err);
 bool machine_signal(struct machine *m, const bool *chosen, int signal, struct error *err);
 void machine_notice(struct machine *m, const char *text);

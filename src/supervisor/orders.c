@@ -94,7 +94,8 @@ void orders_carry_out(struct supervisor *s, const struct order *order)
     case ORDER_STOP:
     case ORDER_SIGNAL:
         message.type = order->type == ORDER_STOP ? MSG_STOP : MSG_SIGNAL;
-        message.signal = order->signal;
+        message.signal.number = order->signal;
+        message.signal.grace = order->signal == SIGKILL ? 0 : s->dir->run.experiment.grace;
         break;
     case ORDER_FINISH:
         message.type = MSG_FINISH;

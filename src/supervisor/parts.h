@@ -12,6 +12,7 @@
 struct intake {
     struct log_writer writer;
     int64_t acknowledged;
+    bool syncing, ended;   /* `ended`: all of the attempt is in the log, if not yet on the disk */
     int64_t refused_since; /* when the disk first refused it, or 0 */
     bool paused;
     int64_t written; /* by the task, as last reported */
@@ -31,6 +32,9 @@ struct supervisor {
     uv_prepare_t turn;
     uv_timer_t timer, disk_timer;
 };
+
+/* The machine, with its clock set. */
+struct machine *supervisor_machine(struct supervisor *s);
 
 /* Carries out one of the machine's orders. */
 void orders_carry_out(struct supervisor *s, const struct order *order);

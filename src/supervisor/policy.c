@@ -195,10 +195,23 @@ static void judge_completion(struct machine *m)
                                  .code = killed ? EXIT_KILLED : 0, .due = m->now));
 }
 
+/* While a task lives that is left to its keeper, which alone knows whether it finished in time. */
+static void judge_time_limit(struct machine *m)
+{
+    const struct state *state = m->state;
+    for (int i = 0; i < state->run->tasks.len; i++)
+        if (task_alive(&state->tasks[i]))
+            return;
+    if (machine_due(m, state->began + state->run->experiment.time_limit))
+        end_in_failure(
+            m, RUN_EVENT(EVENT_ENDING, .code = EXIT_TIMEOUT, .reason = REASON_TIME_LIMIT), 0);
+}
+
 static void judge_stuck_restart(struct machine *m)
 {
-    for (int i = 0; i < m->state->run->tasks.len && m->state->goal == GOAL_RESTART; i++)
-        if (m->state->tasks[i].stuck)
+    for (int i = 0; i < m->state->run->tasks.len && m->state->goal != GOAL_END; i++)
+        if (m->state->tasks[i].stuck &&
+            (m->state->tasks[i].wanted || m->state->goal == GOAL_RESTART))
             end_in_failure(
                 m,
                 RUN_EVENT(EVENT_ENDING, .code = EXIT_CANNOT, .reason = REASON_START,
@@ -220,11 +233,8 @@ void policy_judge(struct machine *m)
         judge_completion(m);
     if (state->goal == GOAL_RUN && experiment->stall_timeout)
         judge_stall(m);
-    /* Out of reach, a task may have finished in time; its keeper knows, and enforces the limit. */
-    if (state->goal != GOAL_END && experiment->time_limit && state->began && !m->cut_off &&
-        machine_due(m, GREATER(state->began + experiment->time_limit, m->reconnected + MOMENT_MS)))
-        end_in_failure(
-            m, RUN_EVENT(EVENT_ENDING, .code = EXIT_TIMEOUT, .reason = REASON_TIME_LIMIT), 0);
+    if (state->goal != GOAL_END && experiment->time_limit && state->began && !state->begins_anew)
+        judge_time_limit(m);
 }
 
 struct event policy_verdict(const struct machine *m)

@@ -6,16 +6,18 @@
 #include "launcher/launcher.h"
 #include "supervisor/parts.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 enum { DISK_RETRY_MS = 1000, JOURNAL_RESERVE = 128 << 10, JOURNAL_RESERVE_PER_TASK = 4 << 10 };
 
 /* Wall time that never steps, so that it serves for events and for deadlines alike. */
-static struct machine *machine_now(struct supervisor *s)
+struct machine *supervisor_machine(struct supervisor *s)
 {
     s->machine.now = s->clock_base + clock_steady();
     return &s->machine;
@@ -38,21 +40,21 @@ static void on_event(void *owner, const struct event *event)
 static void on_phase(void *owner, int host, const char *phase)
 {
     struct supervisor *s = owner;
-    machine_host_phase(machine_now(s), host, phase);
+    machine_host_phase(supervisor_machine(s), host, phase);
     s->must_step = true;
 }
 
 static void on_down(void *owner, int host, bool refused, const char *why)
 {
     struct supervisor *s = owner;
-    machine_host_down(machine_now(s), host, refused, why);
+    machine_host_down(supervisor_machine(s), host, refused, why);
     s->must_step = true;
 }
 
 static void on_message(void *owner, int host, const struct message *message)
 {
     struct supervisor *s = owner;
-    struct machine *m = machine_now(s);
+    struct machine *m = supervisor_machine(s);
     bool current = machine_is_current(m, host, message);
     if (message->type == MSG_OUTPUT || message->type == MSG_GAP || message->type == MSG_END) {
         if (current)
@@ -76,20 +78,28 @@ static void on_message(void *owner, int host, const struct message *message)
 static void on_request(void *owner, const struct request *request, struct reply *reply)
 {
     struct supervisor *s = owner;
-    struct machine *m = machine_now(s);
+    struct machine *m = supervisor_machine(s);
     bool *chosen = request->tasks ? xalloc((size_t)s->dir->run.tasks.len) : NULL;
     if (chosen && !state_select(m->state, request->tasks, chosen, &reply->error))
         reply->code = EXIT_USAGE;
     else if (request->type == REQUEST_KILL)
-        machine_kill(m, chosen, request->now, request->code);
+        reply->code =
+            machine_kill(m, chosen, request->now, request->code, &reply->error) ? 0 : EXIT_CANNOT;
     else if (request->type == REQUEST_RESTART)
-        reply->code = machine_restart(m, chosen, &reply->error) ? 0 : EXIT_USAGE;
+        reply->code = machine_restart(m, chosen, &reply->error) ? 0 : EXIT_CANNOT;
     else if (request->type == REQUEST_SIGNAL)
         reply->code = machine_signal(m, chosen, request->signal, &reply->error) ? 0 : EXIT_CANNOT;
     else
         s->quitting = true;
     free(chosen);
     s->must_step = true;
+    if (reply->code == 0 && !s->quitting && !journal_flush(&s->journal)) {
+        error_set(&reply->error,
+                  "that is under way, but cannot be confirmed or remembered: %s/" RUNDIR_EVENTS
+                  ": %s",
+                  s->dir->path, strerror(errno));
+        reply->code = EXIT_CANNOT;
+    }
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -101,8 +111,8 @@ static void on_timer(uv_timer_t *timer)
 static void on_disk_timer(uv_timer_t *timer)
 {
     struct supervisor *s = timer->data;
-    machine_now(s);
-    if (!intake_retry(s) && s->journal.unwritten.len == 0)
+    supervisor_machine(s);
+    if (!intake_retry(s) && !s->machine.unrecorded && s->journal.unwritten.len == 0)
         uv_timer_stop(timer);
     s->must_step = true;
 }
@@ -137,9 +147,10 @@ static void carry_out_orders(struct supervisor *s, bool stored)
 
 static void step(struct supervisor *s)
 {
-    struct machine *m = machine_now(s);
+    struct machine *m = supervisor_machine(s);
     s->must_step = false;
     s->must_wake = true;
+    m->unrecorded = !journal_flush(&s->journal);
     machine_step(m);
     carry_out_orders(s, journal_flush(&s->journal));
     vec_each(event, &s->hooks)
@@ -203,7 +214,7 @@ static bool start(struct supervisor *s, uv_loop_t *loop, struct error *err)
     control_server_start(&s->server, loop, CONTROL_LISTENER_FD);
     s->clock_base = clock_wall() - clock_steady();
     s->machine = (struct machine){.state = &s->dir->state, .record = on_event, .owner = s};
-    machine_start(machine_now(s), getpid(), this_machine());
+    machine_start(supervisor_machine(s), getpid(), this_machine());
     s->fleet = fleet_new(&(struct fleet_config){loop, &run->experiment, run->id,
                                                 s->dir->state.epoch, launcher->open, &handler, s});
     uv_timer_init(loop, &s->timer);

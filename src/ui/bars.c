@@ -5,11 +5,7 @@
 #include "base/utf8.h"
 #include "insight/words.h"
 
-static struct pen take_top(struct rect *area)
-{
-    area->height--;
-    return (struct pen){area->y++, area->x, area->x + area->width};
-}
+#include <stdio.h>
 
 static struct pen take_bottom(struct rect *area)
 {
@@ -25,7 +21,7 @@ static void write_counts(struct pen *pen, const struct state *state)
         down += state->hosts[i].tasks && host_is_down(&state->hosts[i]);
     }
     for (int i = 0; i < run->tasks.len; i++)
-        running += state->tasks[i].phase == PHASE_RUNNING;
+        running += state->tasks[i].phase == PHASE_RUNNING && !task_out_of_reach(state, i);
     pen_printf(pen, PLAIN(0), "  %d host%s", hosts, plural(hosts));
     if (down)
         pen_printf(pen, INK(RED, STYLE_BOLD), " (%d down)", down);
@@ -37,21 +33,37 @@ static void write_counts(struct pen *pen, const struct state *state)
         pen_printf(pen, PLAIN(0), "  %d restart%s", state->restarts, plural(state->restarts));
 }
 
-void header_draw(const struct screen *screen, struct rect *area)
+static void write_page(struct pen *pen, const struct layout *layout)
+{
+    int first = 0, shown = 0;
+    for (int i = layout->count - 1; i >= 0; i--)
+        if (layout_rect(layout, i).height) {
+            first = i;
+            shown++;
+        }
+    char text[64];
+    snprintf(text, sizeof text, " panes %d-%d of %d ", first + 1, first + shown, layout->count);
+    if (shown < layout->count)
+        pen_write_right(pen, INK(CYAN, 0), text);
+}
+
+void header_draw(const struct screen *screen, struct pen pen)
 {
     const struct state *state = screen->state;
     enum status status = state_status(state);
-    struct pen pen = take_top(area);
+
     pen_printf(&pen, PLAIN(STYLE_BOLD | STYLE_REVERSE), " %s ", state->run->name);
     pen_printf(&pen, status_style(status), " %s",
                state->goal == GOAL_RESTART ? "restarting" : status_names[status]);
     if (state->began)
         pen_printf(&pen, PLAIN(0), " %s", duration_clock(run_duration(state, clock_wall())).text);
-    write_counts(&pen, state);
     if (screen->read_only)
         pen_write_right(&pen, INK(YELLOW, 0), " read-only ");
     if (screen->zoomed)
         pen_write_right(&pen, INK(CYAN, 0), " zoomed ");
+    else
+        write_page(&pen, &screen->layout);
+    write_counts(&pen, state);
 }
 
 static void write_key(struct pen *pen, const char *key, const char *label)
@@ -87,14 +99,16 @@ static void draw_keys(const struct screen *screen, struct pen pen)
     write_key(&pen, "q", leave);
 }
 
-static void draw_question(const struct question *question, struct pen pen)
+/* The answers go on a line of their own where both do not fit on one. */
+static void draw_question(const struct question *question, struct rect *area)
 {
-    int end = pen.end, room = key_width("n", "no");
+    int width = utf8_width(question->text) + 2 + key_width("n", "no");
     for (int i = 0; i < COUNT(question->choices) && question->choices[i].key; i++)
-        room += key_width("y", question->choices[i].label);
-    pen.end = GREATER(end - room, end / 2);
-    pen_printf(&pen, INK(YELLOW, STYLE_BOLD | STYLE_REVERSE), " %s ", question->text);
-    pen.end = end;
+        width += key_width("y", question->choices[i].label);
+    struct pen pen = take_bottom(area),
+               above = width > area->width && area->height > 0 ? take_bottom(area) : pen;
+    pen_printf(above.y < pen.y ? &above : &pen, INK(YELLOW, STYLE_BOLD | STYLE_REVERSE), " %s ",
+               question->text);
     for (int i = 0; i < COUNT(question->choices) && question->choices[i].key; i++)
         write_key(&pen, (char[]){(char)question->choices[i].key, '\0'}, question->choices[i].label);
     write_key(&pen, "n", "no");
@@ -130,8 +144,11 @@ static void draw_news(const struct screen *screen, struct rect *area)
 void footer_draw(const struct screen *screen, struct rect *area)
 {
     if (screen->question.text[0])
-        draw_question(&screen->question, take_bottom(area));
-    else
+        draw_question(&screen->question, area);
+    else if (screen->helping) {
+        struct pen pen = take_bottom(area);
+        pen_write(&pen, PLAIN(STYLE_DIM), " Any key closes this help; man rankmux has it all.");
+    } else
         draw_keys(screen, take_bottom(area));
     draw_news(screen, area);
 }

@@ -11,7 +11,7 @@ void help_draw(struct rect area)
         count++;
     int left = area.x + GREATER((area.width - KEYS_WIDTH - TEXT_WIDTH) / 2, 0),
         end = area.x + area.width;
-    int y = area.y + GREATER((area.height - count - 4) / 2, 0), bottom = area.y + area.height;
+    int y = area.y + GREATER((area.height - count - 3) / 2, 0), bottom = area.y + area.height;
     for (int i = 0; keys_describe(i, &help) && y < bottom; i++) {
         struct pen pen = {y++, left, end};
         pen_printf(&pen, INK(CYAN, STYLE_BOLD), "%-*s", KEYS_WIDTH, help.keys);
@@ -25,6 +25,4 @@ void help_draw(struct rect area)
         if (status == STATUS_STOPPING)
             legend = (struct pen){legend.y + 1, left, end};
     }
-    if (y + 4 < bottom)
-        pen_write(&(struct pen){y + 4, left, end}, PLAIN(STYLE_DIM), "Any key closes this help.");
 }

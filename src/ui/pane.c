@@ -74,7 +74,8 @@ static void load_from(struct pane *pane, int64_t position)
 /* A line's start about `span` bytes before `end`; nearer where lines are short. */
 static int64_t start_before(const struct pane *pane, int64_t end, int64_t span)
 {
-    return log_lines_back(&pane->log, GREATER(end - span, 0), end, span / 128);
+    int64_t growth = span / FIRST_SPAN;
+    return log_lines_back(&pane->log, GREATER(end - span, 0), end, 128 * growth * growth);
 }
 
 static void read_up_to(struct pane *pane, int64_t end)

@@ -19,21 +19,9 @@ const char *task_caption(struct arena *arena, const struct state *state, int ind
     return status == STATUS_SUCCEEDED ? "done" : status_names[status];
 }
 
-static void draw_remarks(struct screen *screen, int place, struct pen *pen)
+bool task_out_of_reach(const struct state *state, int task)
 {
-    struct arena arena = {0};
-    struct pane *pane = &screen->panes[screen->order[place]];
-    const struct layout *layout = &screen->layout;
-    const struct slot *slot = &layout->slots[place];
-    if (pane->scrolled)
-        pen_write_right(pen, INK(YELLOW, STYLE_REVERSE),
-                        arena_printf(&arena, " scrolled %d%% ", pane_percent(pane)));
-    bool corner = slot->row == layout->first_row + layout->shown_rows - 1 &&
-                  slot->column == slot->columns - 1;
-    if (!screen->zoomed && corner && place + 1 < layout->count)
-        pen_write_right(pen, PLAIN(0),
-                        arena_printf(&arena, " %d more below ", layout->count - place - 1));
-    arena_free(&arena);
+    return host_is_down(&state->hosts[state->tasks[task].host]) && task_alive(&state->tasks[task]);
 }
 
 static void draw_title(struct screen *screen, int place, struct pen pen)
@@ -54,13 +42,16 @@ static void draw_title(struct screen *screen, int place, struct pen pen)
     }
     pen_write(&pen, rule, across);
     pen_printf(&pen, focused ? FOCUS : PLAIN(0), " %s ", state->run->tasks.at[task].name);
-    if (host_is_down(&state->hosts[host]) && task_alive(&state->tasks[task]))
+    if (task_out_of_reach(state, task))
         pen_printf(&pen, host_style(&state->hosts[host]), "%s ",
                    host_status_names[state->hosts[host].status]);
     else
         pen_printf(&pen, status_style(status), "%s %s ", status_glyph(status),
                    task_caption(&arena, state, task));
-    draw_remarks(screen, place, &pen);
+    if (screen->panes[task].scrolled)
+        pen_write_right(
+            &pen, INK(YELLOW, STYLE_REVERSE),
+            arena_printf(&arena, " scrolled %d%% ", pane_percent(&screen->panes[task])));
     pen_fill(&pen, rule, across);
     arena_free(&arena);
 }

@@ -52,11 +52,13 @@ struct key_help {
 bool keys_describe(int index, struct key_help *help);
 
 /* Each draws its part. Those that take `area` cut their own place off it. */
-void header_draw(const struct screen *screen, struct rect *area);
+void header_draw(const struct screen *screen, struct pen pen);
 void footer_draw(const struct screen *screen, struct rect *area);
 void sidebar_draw(const struct screen *screen, struct rect *area);
 void panes_draw(struct screen *screen, struct rect area);
 void help_draw(struct rect area);
+
+bool task_out_of_reach(const struct state *state, int task);
 
 /* "12:41" for a running task, else its state or how it ended. */
 const char *task_caption(struct arena *arena, const struct state *state, int task);

@@ -3,7 +3,7 @@
 
 #include "base/utf8.h"
 
-enum { CAPTION_WIDTH = 9, NARROWEST = 20, WIDEST = 36, SMALLEST_SCREEN = 60 };
+enum { CAPTION_WIDTH = 9, NARROWEST = 20, WIDEST = 36, SMALLEST_SCREEN = 72 };
 
 static int wanted_width(const struct screen *screen)
 {
@@ -32,11 +32,13 @@ static void draw_task(const struct screen *screen, int task, bool focused, struc
     struct arena arena = {0};
     enum status status = state_task_status(screen->state, task);
     pen_printf(&pen, INK(CYAN, STYLE_BOLD), "%s ", focused ? glyph(GLYPH_POINTER) : " ");
-    pen_printf(&pen, status_style(status), "%s ", status_glyph(status));
+    bool unknown = task_out_of_reach(screen->state, task);
+    pen_printf(&pen, status_style(unknown ? STATUS_FAILED : status), "%s ",
+               unknown ? "?" : status_glyph(status));
     pen_write(&pen, focused ? INK(CYAN, STYLE_BOLD) : PLAIN(0),
               screen->dir->run.tasks.at[task].name);
     pen_write_right(&pen, status == STATUS_FAILED ? status_style(status) : PLAIN(STYLE_DIM),
-                    task_caption(&arena, screen->state, task));
+                    unknown ? "" : task_caption(&arena, screen->state, task));
     arena_free(&arena);
 }
 

@@ -72,10 +72,9 @@ static void catch_up(struct screen *screen)
 
 static void draw(struct screen *screen)
 {
-    struct rect area = {0, 0, LINES, COLS};
+    int header = LINES > 3;
+    struct rect area = {header, 0, LINES - header, COLS};
     erase();
-    if (area.height > 3)
-        header_draw(screen, &area);
     if (area.height > 2 || screen->question.text[0])
         footer_draw(screen, &area);
     if (screen->helping) {
@@ -84,6 +83,8 @@ static void draw(struct screen *screen)
         sidebar_draw(screen, &area);
         panes_draw(screen, area);
     }
+    if (header) /* last, since it tells which panes fitted */
+        header_draw(screen, (struct pen){0, 0, COLS});
     refresh();
 }
 

@@ -151,6 +151,7 @@ static void report(struct codec *c, struct wire_report *m)
     number(c, &m->written);
     string(c, &m->boot);
     optional_string(c, &m->text);
+    integer(c, &m->keeper);
 }
 
 static void fields(struct codec *c, struct message *m)
@@ -198,7 +199,8 @@ static void fields(struct codec *c, struct message *m)
         break;
     case MSG_STOP:
     case MSG_SIGNAL:
-        integer(c, &m->signal);
+        integer(c, &m->signal.number);
+        number(c, &m->signal.grace);
         break;
     default:
         c->bad = false; /* a type from the future may be laid out in any way */

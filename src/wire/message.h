@@ -106,6 +106,8 @@ enum wire_ending {
     WIRE_HOST_RESTARTED = 5,
 };
 
+enum { COMMAND_NOT_FOUND = 127 }; /* a shell's exit code, for which a report has a hint */
+
 /* All that is known of an attempt. Each report replaces the one before, so repeats do no harm. */
 struct wire_report {
     int phase, pid;
@@ -114,12 +116,18 @@ struct wire_report {
     int64_t written;
     const char *boot;
     const char *text; /* why it did not start, or what will not die */
+    int keeper;       /* its pid */
 };
 
 struct wire_output {
     int64_t offset, time;
     const char *bytes;
     size_t len;
+};
+
+struct wire_signal {
+    int number;
+    int64_t grace; /* how long a stop may take before SIGKILL */
 };
 
 struct wire_span {
@@ -139,7 +147,7 @@ struct message {
         struct wire_report report;
         struct wire_output output;
         struct wire_span span;
-        int signal;
+        struct wire_signal signal;
     };
 };
 

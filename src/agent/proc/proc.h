@@ -7,8 +7,10 @@
 
 struct process {
     pid_t pid, parent, group;
-    uint64_t birth; /* with the pid, tells it from any later process */
+    uint64_t birth;  /* with the pid, tells it from any later process */
+    uint32_t caught; /* a bit for each signal that it handles, from 1 at bit 0 */
     char state;
+    bool dead;       /* state Z is not enough: it speaks only of the first thread */
     bool background; /* ignores SIGQUIT, as a script's & makes it */
     char name[16];
 };
@@ -28,6 +30,9 @@ bool proc_has_variable(pid_t pid, const char *entry);
 
 /* Whether the base name of its executable is in the NULL-terminated `names`. */
 bool proc_runs_one_of(pid_t pid, const char *const *names);
+
+/* Whether its standard input is a pipe with no name. */
+bool proc_reads_pipe(pid_t pid);
 
 /* Signals the process, but never another that has taken over its pid. */
 void proc_signal(const struct process *process, int signal);

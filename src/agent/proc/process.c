@@ -32,13 +32,22 @@ static bool parse_stat(const char *text, struct process *process)
     snprintf(process->name, sizeof process->name, "%.*s", (int)(close - open - 1), open + 1);
     process->state = close[2];
     char *at = (char *)close + 3;
-    enum { PARENT = 4, GROUP = 5, BIRTH = 22, IGNORED = 33 }; /* as numbered in proc(5) */
-    uint64_t fields[IGNORED + 1];
-    for (int i = PARENT; i <= IGNORED; i++)
+    enum {
+        PARENT = 4,
+        GROUP = 5,
+        THREADS = 20,
+        BIRTH = 22,
+        IGNORED = 33,
+        CAUGHT = 34
+    }; /* as numbered in proc(5) */
+    uint64_t fields[CAUGHT + 1];
+    for (int i = PARENT; i <= CAUGHT; i++)
         fields[i] = strtoull(at, &at, 10);
     process->parent = (pid_t)fields[PARENT];
     process->group = (pid_t)fields[GROUP];
     process->birth = fields[BIRTH];
+    process->dead = process->state == 'Z' && fields[THREADS] <= 1;
+    process->caught = (uint32_t)fields[CAUGHT];
     process->background = fields[IGNORED] >> (SIGQUIT - 1) & 1;
     return true;
 }
@@ -96,12 +105,26 @@ bool proc_has_variable(pid_t pid, const char *entry)
     return found;
 }
 
+static const char *read_link(pid_t pid, const char *name, char target[PATH_MAX])
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    ssize_t len = readlink(path, target, PATH_MAX - 1);
+    target[GREATER(len, 0)] = '\0';
+    return target;
+}
+
 bool proc_runs_one_of(pid_t pid, const char *const *names)
 {
-    char path[64], target[PATH_MAX] = "";
-    snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    const char *slash = readlink(path, target, sizeof target - 1) > 0 ? strrchr(target, '/') : NULL;
+    char target[PATH_MAX];
+    const char *slash = strrchr(read_link(pid, "exe", target), '/');
     return slash && text_index(names, slash + 1) >= 0;
+}
+
+bool proc_reads_pipe(pid_t pid)
+{
+    char target[PATH_MAX];
+    return text_starts(read_link(pid, "fd/0", target), "pipe:");
 }
 
 void proc_signal(const struct process *process, int signal)

@@ -1,0 +1,126 @@
+#include "support.h"
+
+#include "base/file.h"
+#include "ui/layout.h"
+#include "ui/pane.h"
+
+static void collect(void *out, int line, const struct row *part)
+{
+    buf_puts(out, line ? "/" : "");
+    row_print(part, false, out);
+}
+
+static const char *view(struct pane *pane, int height, int width)
+{
+    struct buf out = {0};
+    pane_update(pane, height, width);
+    pane_show(pane, collect, &out);
+    return buf_finish(&out, &scratch);
+}
+
+static void open_pane(struct pane *pane, const char *text)
+{
+    dir_make(arena_printf(&scratch, "%s/logs", scratch_dir()));
+    scratch_file("logs/w.0.log", text);
+    pane_init(pane, scratch_dir(), "w.0");
+}
+
+static const char *three_from(int first)
+{
+    return arena_printf(&scratch, "%d/%d/%d", first, first + 1, first + 2);
+}
+
+TEST(scrolling_reaches_every_line_of_a_long_log)
+{
+    enum { LINES = 50000 };
+    struct buf text = {0};
+    struct pane pane;
+    for (int i = 0; i < LINES; i++)
+        buf_printf(&text, "%d\n", i);
+    open_pane(&pane, buf_finish(&text, &scratch));
+    int top = LINES - 3;
+    random_seed(4);
+    for (int round = 0; round < 400; round++) {
+        assert_string_equal(view(&pane, 3, 20), three_from(top));
+        assert_int_equal(pane.scrolled, top < LINES - 3);
+        assert_true(pane.lines.rows.len <= 4000);
+        int step = random_below(2) ? random_below(9) - 4 : random_below(12001) - 6000;
+        if (random_below(20) == 0) {
+            pane_to_start(&pane);
+            top = 0;
+            assert_string_equal(view(&pane, 3, 20), three_from(0));
+        }
+        pane_scroll(&pane, step);
+        top = GREATER(0, LESSER(top + step, LINES - 3));
+    }
+    pane_follow(&pane);
+    assert_string_equal(view(&pane, 3, 20), three_from(LINES - 3));
+    pane_free(&pane);
+}
+
+TEST(long_lines_wrap_between_characters)
+{
+    struct pane pane;
+    open_pane(&pane, "first\nabc日本語xyz\n");
+    assert_string_equal(view(&pane, 9, 4), "firs/t/abc/日本/語xy/z");
+    assert_string_equal(view(&pane, 2, 4), "語xy/z");
+    pane_scroll(&pane, -3);
+    assert_string_equal(view(&pane, 2, 4), "t/abc");
+    assert_string_equal(view(&pane, 9, 40), "first/abc日本語xyz");
+    pane_free(&pane);
+}
+
+TEST(a_bar_shrinks_to_fit)
+{
+    struct pane pane;
+    open_pane(&pane, " 50%|████████████████████                    | 5/10");
+    assert_string_equal(view(&pane, 3, 21), " 50%|█████     | 5/10");
+    pane_free(&pane);
+}
+
+TEST(what_came_before_a_long_lived_bar_stays_in_sight)
+{
+    struct buf text = {0};
+    struct pane pane;
+    buf_puts(&text, "before\n");
+    for (int i = 0; i < 20000; i++)
+        buf_printf(&text, "\router\n\rinner %d\033[A", i);
+    open_pane(&pane, buf_finish(&text, &scratch));
+    assert_string_equal(view(&pane, 3, 20), "before/outer/inner 19999");
+    pane_free(&pane);
+}
+
+static const char *grid(const char *hosts, int height, int width, int focus)
+{
+    int groups[64] = {0}, count = (int)strlen(hosts);
+    struct layout layout = {0};
+    struct buf out = {0};
+    for (int i = 0; i < count; i++)
+        groups[i] = (unsigned char)hosts[i];
+    layout_make(&layout, groups, count, (struct rect){0, 0, height, width}, focus);
+    int area = 0;
+    for (int i = 0; i < count; i++) {
+        struct rect rect = layout_rect(&layout, i);
+        area += rect.height * rect.width;
+        if (rect.height)
+            buf_printf(&out, "%s%c", out.len && rect.x == 0 ? "/" : "", hosts[i]);
+    }
+    assert_int_equal(area, height * width);
+    layout_free(&layout);
+    return buf_finish(&out, &scratch);
+}
+
+TEST(panes_are_grouped_by_host_and_fill_the_screen)
+{
+    assert_string_equal(grid("abcd", 22, 58, 0), "a/b/c/d");
+    assert_string_equal(grid("abcd", 22, 180, 0), "ab/cd");
+    assert_string_equal(grid("aabbc", 22, 140, 0), "aa/bb/c");
+    assert_string_equal(grid("aaab", 22, 100, 0), "aa/a/b");
+    assert_string_equal(grid("aaaabbbb", 22, 58, 5), "b/b/b/b");
+    assert_string_equal(grid("ab", 1, 10, 1), "b");
+}
+
+RUN_TESTS(CASE(scrolling_reaches_every_line_of_a_long_log),
+          CASE(long_lines_wrap_between_characters), CASE(a_bar_shrinks_to_fit),
+          CASE(what_came_before_a_long_lived_bar_stays_in_sight),
+          CASE(panes_are_grouped_by_host_and_fill_the_screen))

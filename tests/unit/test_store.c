@@ -1,0 +1,138 @@
+#include "support.h"
+
+#include "base/file.h"
+#include "store/home.h"
+#include "store/journal.h"
+#include "store/log.h"
+#include "store/rundir.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char *created(struct run *run)
+{
+    struct error err;
+    setenv("RANKMUX_HOME", scratch_dir(), 1);
+    const char *path = home_create_run(run, &err);
+    assert_non_null(path);
+    return path;
+}
+
+static struct run *simple_run(void)
+{
+    return planned("[experiment]\ncommand = t");
+}
+
+TEST(a_run_comes_back_as_it_was_planned)
+{
+    struct run *run = planned("[experiment]\ncommand = t\nhosts = u@a:2222 slots=2 X=1,b\ngrace = "
+                              "1500ms\ntty = no\n[args]\nx = 'a b'\n[ssh]\nfanout = 3");
+    struct error err;
+    vec_push(&run->arena, &run->experiment.words, "\xff not UTF-8");
+    struct rundir *dir = rundir_open(created(run), &err);
+    const struct experiment *back = &dir->run.experiment;
+    assert_string_equal(dir->run.name, "job.1");
+    assert_string_equal(back->words.at[0], "\xff not UTF-8");
+    assert_string_equal(back->roles.at[0].args.at[1], "a b");
+    assert_string_equal(back->hosts.at[0].user, "u");
+    assert_true(back->grace == 1500 && !back->roles.at[0].tty && back->ssh.fanout == 3 &&
+                back->time_limit == 0);
+    assert_true(dir->run.world_size == 3 && dir->run.node_count == 2 &&
+                dir->run.tasks.at[1].local_rank == 1);
+    rundir_close(dir);
+}
+
+TEST(the_number_of_a_removed_run_is_not_used_again)
+{
+    struct error err;
+    created(simple_run());
+    assert_true(home_remove_run(created(simple_run()), &err));
+    assert_string_equal(home_find_run(&scratch, "job", &err), "job.1");
+    assert_true(text_ends(created(simple_run()), "/job.3"));
+    assert_null(home_find_run(&scratch, "../runs/job.1", &err));
+}
+
+TEST(a_later_format_is_refused_by_name)
+{
+    struct error err;
+    const char *path = created(simple_run());
+    scratch_file("runs/job.1/run.json", "{\"format\": 2}");
+    assert_null(rundir_open(path, &err));
+    assert_contains(err.text, "format 2, from a later rankmux");
+}
+
+TEST(torn_and_foreign_lines_are_harmless)
+{
+    struct error err;
+    struct journal journal;
+    const char *path = created(simple_run());
+    const char *events =
+        scratch_file("runs/job.1/events.jsonl",
+                     "{\"event\":\"round\"}\n{\"event\":\"later\",\"task\":0}\nnonsense\n{"
+                     "\"event\":\"start\",\"task\":9}\n{\"event\":\"start\",\"task\":0}");
+    struct rundir *dir = rundir_open(path, &err);
+    rundir_refresh(dir);
+    assert_true(dir->state.round == 1 && dir->state.tasks[0].attempt == -1);
+    assert_true(journal_lock(&journal, events, &err));
+    journal_resume(&journal, dir->events_read, 4096);
+    journal_add(&journal,
+                &RUN_EVENT(EVENT_END, .status = STATUS_FAILED, .code = 7, .text = "a\nb"));
+    assert_true(journal_flush(&journal));
+    journal_close(&journal);
+    assert_true(rundir_refresh(dir));
+    assert_true(dir->state.ended && dir->state.outcome.code == 7 &&
+                dir->state.tasks[0].attempt == -1);
+    assert_string_equal(dir->state.outcome.text, "a\nb");
+    rundir_close(dir);
+}
+
+static void reopen(struct log_writer *writer, int attempt)
+{
+    if (writer->log.path)
+        log_free(&writer->log);
+    *writer = (struct log_writer){0};
+    dir_make(arena_printf(&scratch, "%s/logs", scratch_dir()));
+    log_init(&writer->log, scratch_dir(), "w.0");
+    assert_true(log_begin(writer, attempt, 0));
+}
+
+static const char *read_back(struct log *log, int64_t position, int only)
+{
+    struct log_cursor cursor;
+    struct buf out = {0};
+    log_seek(&cursor, log, position, only);
+    for (struct log_piece piece; log_next(&cursor, 3, &piece);)
+        if (piece.len)
+            buf_add(&out, piece.bytes, piece.len);
+        else
+            buf_printf(&out, "<%d:%d>", piece.mark.attempt, (int)piece.mark.lost);
+    return buf_finish(&out, &scratch);
+}
+
+TEST(a_log_knows_its_attempts_and_gaps_and_where_to_resume)
+{
+    struct log_writer writer = {0};
+    reopen(&writer, 0);
+    assert_true(log_append(&writer, 1000, "one\n", 4));
+    reopen(&writer, 1);
+    reopen(&writer, 2);
+    assert_true(log_append(&writer, 2000, "two\n", 4) && log_skip(&writer, 100) &&
+                log_append(&writer, 3000, "end\n", 4));
+    reopen(&writer, 2);
+    assert_int_equal(writer.offset, 108);
+    assert_string_equal(read_back(&writer.log, 0, LOG_ALL_ATTEMPTS),
+                        "<0:0>one\n<1:0><2:0>two\n<2:100>end\n");
+    assert_string_equal(read_back(&writer.log, 0, 0), "<0:0>one\n");
+    assert_string_equal(read_back(&writer.log, 4, 1), "<1:0>");
+    assert_int_equal(log_lines_back(&writer.log, 0, 12, 2), 4);
+
+    assert_int_equal(ftruncate(writer.log.fd, 6), 0); /* as a power cut might */
+    reopen(&writer, 2);
+    assert_int_equal(writer.offset, 2);
+    log_free(&writer.log);
+}
+
+RUN_TESTS(CASE(a_run_comes_back_as_it_was_planned),
+          CASE(the_number_of_a_removed_run_is_not_used_again),
+          CASE(a_later_format_is_refused_by_name), CASE(torn_and_foreign_lines_are_harmless),
+          CASE(a_log_knows_its_attempts_and_gaps_and_where_to_resume))

@@ -1,0 +1,153 @@
+#include "support.h"
+
+#include "agent/spool.h"
+#include "base/file.h"
+#include "fleet/boot.h"
+#include "wire/inbox.h"
+
+#include <stdlib.h>
+
+static struct message decoded(const char *bytes, size_t len)
+{
+    struct message message;
+    assert_int_equal(message_decode(bytes, len, &scratch, &message), len);
+    return message;
+}
+
+TEST(a_launch_arrives_as_sent_byte_by_byte)
+{
+    struct message
+        sent = {MSG_START, 70000, 3,
+                .launch = {.name = "w.0", .script = "", .tty = true, .grace = DAY, .offset = -1}},
+        got;
+    vec_push(&scratch, &sent.launch.env, (struct env_edit){ENV_DEFAULT, "A", "\xff\n"});
+    struct buf frame = {0};
+    struct inbox inbox = {0};
+    message_encode(&frame, &sent);
+    for (size_t i = 0; i < frame.len; i++) {
+        assert_false(inbox_take(&inbox, &got) || inbox.broken);
+        buf_putc(&inbox.bytes, frame.data[i]);
+    }
+    assert_true(inbox_take(&inbox, &got));
+    assert_true(got.task == 70000 && got.attempt == 3 && got.launch.tty &&
+                got.launch.grace == DAY && got.launch.offset == -1);
+    assert_string_equal(got.launch.name, "w.0");
+    assert_true(got.launch.env.len == 1 && got.launch.env.at[0].op == ENV_DEFAULT);
+    assert_string_equal(got.launch.env.at[0].value, "\xff\n");
+    inbox_free(&inbox);
+    buf_free(&frame);
+}
+
+/* Live agents depend on these bytes. */
+TEST(the_encoding_is_fixed)
+{
+    static const char expected[] = "\x09\0\0\0\x26\x01\x02\x04\xd8\x04\x01\x06hi";
+    struct buf frame = {0};
+    message_encode(&frame, &(struct message){MSG_OUTPUT, 1, 2, .output = {300, -1, "hi", 2}});
+    assert_int_equal(frame.len, sizeof expected);
+    assert_memory_equal(frame.data, expected, sizeof expected);
+    buf_free(&frame);
+}
+
+TEST(other_versions_are_understood)
+{
+    struct message newer = decoded("\x07\0\0\0\x07\x09\x02\x04\x1e\0\xff\xff\xff", 13);
+    assert_true(newer.type == MSG_STOP && newer.task == 1 && newer.attempt == 2 &&
+                newer.signal.number == 15);
+    assert_int_equal(decoded("\x02\0\0\0\x1f\x09\xff\xff", 8).type, 31);
+    struct message older = decoded("\x03\0\0\0\x25\x01\x02\x04\x02", 9);
+    assert_true(older.report.phase == WIRE_RUNNING && older.report.written == 0 &&
+                !older.report.text);
+}
+
+TEST(garbage_is_refused)
+{
+    struct message message;
+    assert_int_equal(message_decode("Welcome to node1\n", 17, &scratch, &message), -1);
+    assert_int_equal(message_decode("\x04\0\0\0\x20\x01\0\0\x7e\0", 10, &scratch, &message), -1);
+}
+
+TEST(the_boot_command_suits_any_login_shell)
+{
+    const char *command = boot_command(&scratch, "~/x", "ab-0", 1),
+               *inside = strchr(command, '\'') + 1;
+    assert_int_equal(strcspn(inside, "'!\\\n"), strlen(inside) - 1);
+}
+
+TEST(signs_are_found_among_chatter)
+{
+    const char *stream = "\n\033[32mWelcome 4242\nRANKMUX-SEND " AGENT_CPU "\n" WIRE_GREETING;
+    struct buf received = {0}, chatter = {0}, signs = {0};
+    struct error err;
+    for (; *stream; stream++) {
+        buf_putc(&received, *stream);
+        enum boot_sign sign = boot_scan(&received, &chatter, &err);
+        buf_puts(&signs, sign == BOOT_UPLOAD ? "U" : sign == BOOT_AGENT ? "A" : "");
+    }
+    assert_string_equal(buf_finish(&signs, &scratch), "UA");
+    assert_string_equal(buf_text(&chatter), "\n\033[32mWelcome 4242");
+    buf_puts(&received, "\nRANKMUX-SEND vax\n");
+    assert_int_equal(boot_scan(&received, &chatter, &err), BOOT_WRONG_CPU);
+    assert_contains(err.text, "its CPU is vax");
+    buf_free(&received);
+    buf_free(&chatter);
+}
+
+enum { PIECE = 30000 };
+
+static void fill_spool(int64_t limit, int pieces)
+{
+    struct spool_writer writer;
+    struct buf frame = {0};
+    char *bytes = arena_alloc(&scratch, PIECE);
+    scratch_dir();
+    spool_create(&writer, ".", limit);
+    for (int i = 0; i < pieces; i++) {
+        buf_truncate(&frame, 0);
+        message_encode(&frame,
+                       &(struct message){MSG_OUTPUT, .output = {(int64_t)i * PIECE, i,
+                                                                memset(bytes, i, PIECE), PIECE}});
+        assert_true(spool_append(&writer, &frame, (int64_t)i * PIECE));
+    }
+    buf_free(&frame);
+    fd_close(&writer.fd);
+    free(writer.starts.at);
+}
+
+/* Reads on from `offset`, checks that nothing is missing from there on, and returns where that was.
+ */
+static int64_t first_kept(int64_t offset, int pieces)
+{
+    struct spool_reader reader = {.fd = -1};
+    struct wire_output output;
+    int64_t first = -1;
+    spool_rewind(&reader, ".");
+    for (; spool_peek(&reader, offset, INT64_MAX, &output); offset = output.offset + PIECE) {
+        assert_true(first < 0 || output.offset == offset);
+        assert_int_equal(output.bytes[PIECE - 1], (char)(output.offset / PIECE));
+        first = first < 0 ? output.offset : first;
+    }
+    spool_rewind(&reader, NULL);
+    assert_int_equal(offset, (int64_t)pieces * PIECE);
+    return first;
+}
+
+TEST(a_spool_resumes_anywhere_and_keeps_a_tail)
+{
+    fill_spool(1 << 30, 400);
+    assert_int_equal(first_kept(0, 400), 0);
+    assert_int_equal(first_kept(123 * PIECE + 7, 400), 123 * PIECE);
+    spool_release(".", 400 * PIECE);
+    assert_in_range(400 * PIECE - first_kept(0, 400), 4 << 20, 6 << 20);
+}
+
+TEST(a_full_spool_keeps_the_newest)
+{
+    fill_spool(1 << 20, 200);
+    assert_in_range(200 * PIECE - first_kept(0, 200), 1 << 19, 1 << 20);
+}
+
+RUN_TESTS(CASE(a_launch_arrives_as_sent_byte_by_byte), CASE(the_encoding_is_fixed),
+          CASE(other_versions_are_understood), CASE(garbage_is_refused),
+          CASE(the_boot_command_suits_any_login_shell), CASE(signs_are_found_among_chatter),
+          CASE(a_spool_resumes_anywhere_and_keeps_a_tail), CASE(a_full_spool_keeps_the_newest))
