@@ -1,0 +1,118 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import RANKMUX, SYSTEM_PATH, Cluster, Sshd, Terminal, User, keygen, sanitizer_options
+
+
+def assert_no_reports(directory):
+    reports = sorted(directory.glob("report*"))
+    text = "\n".join(path.read_text() for path in reports)
+    for path in reports:
+        path.unlink()
+    assert not text
+
+
+@pytest.fixture
+def scratch():
+    """Short, since sockets are made in it."""
+    path = Path(tempfile.mkdtemp(prefix="rankmux-", dir="/tmp"))
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def rmx(scratch):
+    home = scratch / "home"
+    home.mkdir()
+    env = {
+        "HOME": str(home),
+        "RANKMUX_HOME": str(home / "state"),
+        "PATH": f"{RANKMUX.parent}:{SYSTEM_PATH}",
+        "LANG": "C.UTF-8",
+        **sanitizer_options(scratch),
+    }
+    user = User(home, env)
+    yield user
+    user.tidy()
+    assert_no_reports(scratch)
+
+
+@pytest.fixture
+def make_sshd(rmx, scratch):
+    servers = []
+    (rmx.home / ".ssh").mkdir()
+
+    def make(**options):
+        servers.append(Sshd(scratch / f"sshd{len(servers)}", rmx, **options))
+        return servers[-1]
+
+    yield make
+    rmx("kill", "--all", "--now")
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def login_key(rmx, make_sshd):
+    return keygen(rmx.home / ".ssh" / "id_ed25519")
+
+
+@pytest.fixture
+def trusted_sshd(make_sshd, login_key):
+    def make(**options):
+        server = make_sshd(**options)
+        server.allow(login_key)
+        server.trust()
+        return server
+
+    return make
+
+
+@pytest.fixture
+def sshd(trusted_sshd):
+    return trusted_sshd()
+
+
+@pytest.fixture
+def term(rmx, scratch):
+    terminal = Terminal(rmx, scratch)
+    yield terminal
+    terminal.close()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    made = Cluster()
+    yield made
+    made.bed("down")
+
+
+@pytest.fixture
+def ml(cluster):
+    """The user on the cluster's head. Every test must leave the nodes clean."""
+    user = cluster.user()
+    yield user
+    try:
+        for node in cluster.NODES:
+            cluster.bed("heal", node)
+        user.tidy()
+        cluster.await_clean()
+    finally:
+        shutil.rmtree(user.home / "state", ignore_errors=True)
+    assert_no_reports(cluster.reports)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Leaves the totals where tests/run looks for them."""
+
+    def tests(*outcomes):
+        return {r.nodeid for outcome in outcomes for r in terminalreporter.stats.get(outcome, [])}
+
+    if path := os.environ.get("RANKMUX_TALLY"):
+        failed = tests("failed", "error")
+        Path(path).write_text(
+            f"{len(tests('passed') - failed)} {len(failed)} {len(tests('skipped'))}\n"
+        )

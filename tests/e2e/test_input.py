@@ -1,0 +1,193 @@
+"""What is written in files and flags is what tasks get, on this machine and over SSH."""
+
+import json
+import re
+import resource
+
+import pytest
+from harness import TOP, sanitized
+
+VERBS = "run plan demo ls attach status logs wait restart kill signal rm".split()
+SHOW = "import sys, json; print(json.dumps(sys.argv[1:]))"
+
+
+@pytest.fixture(params=["local", "ssh"])
+def where(request):
+    return [] if request.param == "local" else ["-w", request.getfixturevalue("sshd").host]
+
+
+def test_help_and_manual_cover_everything(rmx):
+    assert re.fullmatch(r"rankmux \d+\.\d+\.\d+\n", rmx("--version").out)
+    assert re.findall(r"^  (\w+) ", rmx("--help").out, re.M) == VERBS
+    manual = "".join(page.read_text() for page in (TOP / "man").iterdir())
+    keys = set(" ".join(re.findall(r"^\.It Ic (.*)", manual, re.M)).split())
+    for verb in VERBS:
+        text = rmx(verb, "--help").out
+        assert text.startswith(f"usage: rankmux {verb} ")
+        assert f".It Cm {verb}" in manual
+        for flag in re.findall(r"^  (?:-\w,|   ) --([\w-]+)", text, re.M):
+            assert f" -{flag}" in manual or flag.replace("-", "_") in keys, flag
+
+
+@pytest.mark.parametrize(
+    "args, message",
+    [
+        ("stauts", "did you mean 'status'?"),
+        ("stop", "did you mean 'kill'?"),
+        ("run --max-restart 2 -- true", "did you mean --max-restarts?"),
+        ("run --sync . -- true", "no flag --sync"),
+        ("run -n", "-n needs a value"),
+        ("run -n 0 -- true", "-n: count must be"),
+        ("run", "nothing to run"),
+        ("run train.py", "-- python3 train.py"),
+        ("run python3 train.py", "rankmux run -- python3 train.py"),
+        ("run -- A=1 env", "-e A=1"),
+        ("run nope.ini", "nope.ini: No such file"),
+        ("run -H hots.txt -- true", "hots.txt: No such file"),
+        ("run --launcher slurm -- true", "--launcher: launcher cannot be 'slurm'"),
+        ("run --set lr=1 -- true", "SECTION.KEY=VALUE"),
+        ("run --set experiment.graec=1 -- true", "did you mean 'grace'?"),
+        ("run -e NOT_SET -- true", "it is not set here"),
+        ("status", "there are no runs yet"),
+        ("logs nope", "there is no run 'nope'"),
+    ],
+)
+def test_bad_usage_starts_nothing(rmx, args, message):
+    assert message in rmx(*args.split(), code=2).err
+    assert not rmx.runs.exists()
+
+
+def test_words_arrive_as_typed(rmx, where):
+    words = [
+        "--p=it's 6\" wide",
+        '{"a": [1,2]}',
+        "",
+        "*",
+        "%h",
+        "x;y",
+        "#z",
+        "{rank}",
+        "$HOME",
+        "~",
+    ]
+    rmx("run", "--name=job", *where, "--", "printf", r"[%s]\n", *words, b"\xff\n")
+    expected = "".join(f"[{word}]\n" for word in words).encode() + b"[\xff\n]\n"
+    assert rmx("logs", "--raw").raw == expected
+
+
+def test_variables_arrive_byte_for_byte(rmx, where):
+    values = ["64(x2)", "a b;c", "two\nlines", "k=v=w", "$(echo hi)", "", "${HOME} {rank} \\"]
+    flags = [f"-eE{i}={value}" for i, value in enumerate(values)]
+    env = {f"F{i}": value for i, value in enumerate(values)}
+    show = "python3 -c 'import os, json; print(json.dumps(dict(os.environ)))'"
+    rmx.shell(show, *where, *flags, "--forward=F?", env={**env, "MINE": "1"})
+    got = json.loads(rmx.log())
+    assert [got[f"{kind}{i}"] for kind in "EF" for i in range(len(values))] == values * 2
+    assert ("MINE" in got) == (not where)
+    assert (got["RANKMUX_RUN"], got["RANKMUX_TASK"], got["RANKMUX_ATTEMPT"]) == (
+        "job.1",
+        "worker.0",
+        "0",
+    )
+
+
+def test_a_whole_file_from_another_directory(rmx, sshd):
+    project = rmx.home / "my 'project' $(x)"
+    rmx.write(project / "hosts", f"{sshd.host} slots=2 devices=1,0 ZONE=a\n")
+    rmx.write(
+        project / "job.ini",
+        f"""[experiment]
+hostfile = hosts
+setup = export FROM_SETUP=s
+command = cd {{workspace}} && python3 -c '{SHOW}' "$PWD" $ZONE $CUDA_VISIBLE_DEVICES
+    -- "$LIB" $TOKEN {{args}} end
+[args]
+out = ~/r/{{run}}/{{rank}} $FROM_SETUP
+lr = 0.1
+[env]
+CUDA_VISIBLE_DEVICES = 4,5
+LIB = /opt/x:$LIB
+TOKEN = 'pa$word'
+""",
+    )
+    rmx("run", project / "job.ini", "--set", "args.lr=0.2", "--", "more", cwd="/")
+    assert json.loads(rmx.log(1)) == [
+        *(str(project), "a", "5,4", "--", "/opt/x:", "pa$word"),
+        *("--out", f"{rmx.home}/r/job.1/1", "s", "--lr", "0.2", "more", "end"),
+    ]
+
+
+@pytest.mark.parametrize("setting", ["env.A=$NOPE", "args.a=${NOPE}", "experiment.workdir=$NOPE/x"])
+def test_an_unset_name_starts_nothing(rmx, setting):
+    assert "$NOPE, which is not set there" in rmx.shell("touch ran", "--set", setting, code=125).err
+    assert not (rmx.home / "ran").exists()
+
+
+def test_setup(rmx):
+    rmx.write("lax.sh", "false\nSOURCED=yes\n")
+    assert rmx.shell("false; echo $SOURCED", "--setup", ". ./lax.sh").out == "[worker.0] yes\n"
+    failed = rmx.shell("echo ran", "--setup", "(exit 5)\ntrue", code=5).out
+    assert "setup failed with code 5" in failed and "ran" not in failed
+    assert "ran" not in rmx.shell("echo ran", "--setup", "test -f nope && . nope", code=1).out
+
+
+def test_a_missing_command_is_explained_with_the_path(rmx, where):
+    assert "PATH was /" in rmx.shell("no-such-python", *where, code=127).err
+
+
+def test_tty(rmx):
+    probe = "test -t 0 && test -t 1 && stty size; echo err >&2; read -t 0.01 x; echo $?"
+    rmx.shell(probe)
+    rmx.shell(probe, "--no-tty")
+    assert rmx.log() == "40 120\nerr\n142\n"
+    assert rmx.log(run="job.2") == "err\n1\n"
+
+
+def test_plan(rmx):
+    args = ["plan", "-w", "gpu[01-02]:2", "-e", "HF_TOKEN=hush", "--command", "t {rank} {port}"]
+    table = rmx(*args).out
+    assert "worker.3  3     1      gpu02  t 3 {port}\n" in table
+    assert "2 is taken as a count of slots" in table
+    task = rmx.json(*args)["tasks"][3]
+    assert (task["id"], task["role"], task["rank"], task["host"]) == (
+        "worker.3",
+        "worker",
+        3,
+        "gpu02",
+    )
+    assert (task["env"]["LOCAL_RANK"], task["env"]["MASTER_ADDR"]) == ("1", "{master_addr}")
+    assert "hush" not in table + json.dumps(task)
+    assert not rmx.runs.exists()
+
+
+def capped():
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+    if not sanitized():  # ASan reserves terabytes
+        resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
+
+
+OVERSIZED = {
+    "hosts": ("hosts = h[0-999999999]", "limit of 16384 hosts"),
+    "ranges": ("hosts = " + ",".join(f"r{i}-[1-9999]" for i in range(999)), "limit of 16384 hosts"),
+    "tasks": ("hosts = h[1-16000]:1000", "limit of 65536 tasks"),
+    "tasks on a host": ("count = 1025", "limit of 1024"),
+    "roles": ("".join(f"[role r{i}]\n" for i in range(65)), "limit of 64 roles"),
+    "keys": ("[env]\n" + "".join(f"V{i} = 1\n" for i in range(10001)), "limit of 10000 keys"),
+    "file": ("#" * (5 << 20), "limit of 4M"),
+    "endless file": ("hostfile = /dev/zero", "limit of 4M"),
+    "command": ("setup = " + "x" * (1 << 20), "limit of 120K"),
+    "variable": ("[env]\nV = " + "x" * (1 << 20), "V is longer than the limit of 120K"),
+    "variables": ("[env]\n" + "".join(f"V{i} = {'x' * 99999}\n" for i in range(11)), "limit of 1M"),
+}
+
+
+@pytest.mark.parametrize("case", OVERSIZED)
+def test_past_a_limit_comes_a_refusal(rmx, case):
+    lines, message = OVERSIZED[case]
+    rmx.write("job.ini", f"[experiment]\ncommand = true\n{lines}\n")
+    assert message in rmx("plan", "job.ini", code=2, preexec_fn=capped).err
+
+
+def test_at_the_limits_a_plan_is_made(rmx):
+    out = rmx("plan", "-w", "h[1-16384]:4", "--", "true", preexec_fn=capped).out
+    assert out.startswith("true: 65536 tasks on 16384 hosts")

@@ -1,0 +1,126 @@
+"""Logging in to real OpenSSH servers on loopback."""
+
+import socket
+import subprocess
+
+import pytest
+from harness import free_port, keygen, need, until
+
+
+@pytest.fixture
+def ssh_agent(rmx, scratch):
+    rmx.env["SSH_AUTH_SOCK"] = str(scratch / "agent")
+    command = [need("ssh-agent"), "-D", "-a", scratch / "agent"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as agent:
+        until((scratch / "agent").exists)
+        yield lambda key: subprocess.run(["ssh-add", "-q", key], env=rmx.env, check=True)
+        agent.terminate()
+
+
+def over(rmx, server, *flags, code=0):
+    return rmx.shell('test -n "$SSH_CONNECTION"', "-w", server.host, *flags, code=code).err
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa"])
+def test_a_key_file(rmx, make_sshd, kind):
+    server = make_sshd()
+    server.trust()
+    assert "no key to log in with" in over(rmx, server, code=125)
+    key = keygen(rmx.home / "key", kind)
+    assert f"refused (tried {key})" in over(rmx, server, "-i", "key", code=125)
+    assert rmx.host_states() == ["needs-auth"]
+    server.allow(key)
+    over(rmx, server, "-i", "key")
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "ecdsa", "rsa"])
+def test_a_key_only_in_ssh_agent(rmx, make_sshd, ssh_agent, scratch, kind):
+    server = make_sshd()
+    server.trust()
+    ssh_agent(keygen(scratch / "wrong"))
+    ssh_agent(key := keygen(scratch / "right", kind))
+    server.allow(key)
+    key.unlink()
+    over(rmx, server)
+
+
+def test_a_locked_key_says_what_to_do(rmx, make_sshd):
+    server = make_sshd()
+    server.trust()
+    server.allow(keygen(rmx.home / ".ssh" / "id_ed25519", passphrase="secret"))
+    assert "has a passphrase, so load it with ssh-add" in over(rmx, server, code=125)
+
+
+def test_host_keys(rmx, make_sshd, login_key, scratch):
+    server = make_sshd()
+    server.allow(login_key)
+    known = rmx.home / ".ssh" / "known_hosts"
+    assert "unknown host key" in over(rmx, server, code=125)
+    over(rmx, server, "--host-key-check=accept-new")
+    over(rmx, server)
+    server.trust(marker="@revoked ")
+    assert "revoked by ~/.ssh/known_hosts:2" in over(rmx, server, "--host-key-check=no", code=125)
+    known.unlink()
+    server.trust(keygen(scratch / "other"))
+    assert "has CHANGED" in over(rmx, server, "--host-key-check=accept-new", code=125)
+    over(rmx, server, "--host-key-check=no")
+
+
+@pytest.mark.parametrize("recorded", [0, 1])
+def test_one_hashed_key_of_a_server_with_two(rmx, make_sshd, login_key, recorded):
+    server = make_sshd(host_keys=("ed25519", "ecdsa"))
+    server.allow(login_key)
+    server.trust(server.keys[recorded])
+    hashing = ["ssh-keygen", "-H", "-f", rmx.home / ".ssh" / "known_hosts"]
+    subprocess.run(hashing, check=True, capture_output=True)
+    over(rmx, server)
+
+
+def test_nothing_starts_until_every_host_is_ready(rmx, sshd):
+    refusing = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        hosts = f"{sshd.host},127.0.0.1:{mute.getsockname()[1]}"
+        error = rmx.shell("touch ran", "-w", hosts, "--connect-timeout=4s", code=125).err
+    assert "hosts ready; " in error and "timed out after 4s, waiting for sshd to answer" in error
+    error = rmx.shell("touch ran", "-w", f"{sshd.host},127.0.0.1:{refusing}", code=125).err
+    assert f"127.0.0.1:{refusing}: connection refused" in error
+    assert not (rmx.home / "ran").exists()
+    until(lambda: not rmx.processes("job.1") and not rmx.processes("job.2"))
+
+
+def test_a_chatty_login(rmx, trusted_sshd):
+    chatter = r"printf '\n\033[32mWelcome 4242'; echo warning >&2"
+    server = trusted_sshd(options=[f'ForceCommand {chatter}; eval "$SSH_ORIGINAL_COMMAND"'])
+    for _ in ("uploaded", "cached"):
+        assert rmx.shell("echo hi", "-w", server.host, "--node-dir=~/node").out == "[worker.0] hi\n"
+    (cached,) = rmx.home.glob("node/*/*")
+    assert cached.name.startswith("agent-")
+    broken = trusted_sshd(options=[f"ForceCommand {chatter}"])
+    error = over(rmx, broken, code=125)
+    assert "the agent did not start" in error and r"\x1b[32mWelcome 4242" in error
+
+
+def test_a_server_that_turns_connections_away(rmx, trusted_sshd):
+    server = trusted_sshd(options=["MaxStartups 2"])
+    # One address in eight spellings is eight hosts.
+    hosts = ",".join(f"127.0.0.{'0' * i}1:{server.port}" for i in range(8))
+    flags = ["--host-key-check=accept-new", "--connect-timeout=100s"]
+    assert rmx.shell("echo $RANK", "-w", hosts, *flags).out.count("\n") == 8
+
+
+def test_both_ways_through_rekeying(rmx, trusted_sshd):
+    server = trusted_sshd(options=["RekeyLimit 256K"])
+    large = [f"-eV{i}={'x' * 100000}" for i in range(8)]
+    rmx.shell(
+        "seq 1000000; echo ${#V7}",
+        "-w",
+        f"{server.host} slots=4",
+        *large,
+        stdout=subprocess.DEVNULL,
+    )
+    expected = "".join(f"{i + 1}\n" for i in range(1000000)) + "100000\n"
+    assert all(rmx.log(rank) == expected for rank in range(4))
+
+
+def test_a_missing_workdir(rmx, sshd):
+    assert "workdir /nowhere: No such file" in over(rmx, sshd, "--workdir=/nowhere", code=125)
