@@ -99,5 +99,25 @@ LDADD = libtest.a librankmux.a $(DEPS_LIBS) $(CMOCKA_LIBS)
 check-local: rankmux $(check_PROGRAMS)
 	@RANKMUX=$(abs_builddir)/rankmux $(srcdir)/tests/run $(check_PROGRAMS)
 
+# 200 random faults on four sshd hosts. It takes root.
+SEED = 1
+chaos: rankmux
+	@CHAOS_FAULTS=200 CHAOS_SEED=$(SEED) PYTEST_ADDOPTS='-k test_chaos' \
+	    RANKMUX=$(abs_builddir)/rankmux $(srcdir)/tests/run --no-units
+
+# Each parser under libFuzzer. It takes clang.
+FUZZ_FLAGS = -max_total_time=60
+fuzz:
+	@$(srcdir)/tests/fuzz/run build-fuzz $(FUZZ_FLAGS)
+
+.PHONY: chaos fuzz
+
 EXTRA_DIST = $(agent_sources) \
-	bootstrap pyproject.toml share/demo.py tests/run tests/testbed
+	bootstrap pyproject.toml share/demo.py tests/e2e/conftest.py tests/e2e/harness.py \
+	tests/e2e/test_agent.py tests/e2e/test_chaos.py tests/e2e/test_cluster.py \
+	tests/e2e/test_input.py tests/e2e/test_policy.py tests/e2e/test_ssh.py \
+	tests/e2e/test_stopping.py tests/e2e/test_survival.py tests/e2e/test_tui.py \
+	tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h \
+	tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/run \
+	tests/fuzz/words tests/run tests/testbed \
+	tests/fixtures

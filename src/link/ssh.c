@@ -113,6 +113,13 @@ static bool accept_host_key(struct ssh_link *self, struct error *why)
     }
 }
 
+/* libssh2 takes any first line for the greeting, even sshd's "Exceeded MaxStartups". */
+static bool was_greeted(struct ssh_link *self)
+{
+    const char *banner = libssh2_session_banner_get(self->session);
+    return banner && strncmp(banner, "SSH-", strlen("SSH-")) == 0;
+}
+
 static void shake_hands(struct ssh_link *self)
 {
     struct error why;
@@ -123,7 +130,7 @@ static void shake_hands(struct ssh_link *self)
         enter(self, LOGIN, "logging in");
     else if (status == 0)
         end(self, LINK_REFUSED, why.text);
-    else if (!libssh2_session_banner_get(self->session))
+    else if (!was_greeted(self))
         end(self, LINK_TURNED_AWAY, "it hung up without an SSH greeting; is that sshd's port?");
     else if (status == LIBSSH2_ERROR_KEX_FAILURE)
         end(self, LINK_FAILED,

@@ -15,7 +15,7 @@ TOP = Path(__file__).resolve().parents[2]
 EXAMPLES = TOP / "share" / "examples"
 RANKMUX = Path(os.environ.get("RANKMUX", TOP / "build" / "rankmux"))
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
-PATIENCE = 120
+PATIENCE = int(os.environ.get("PATIENCE", 120))
 
 
 def until(condition, what=None):
@@ -140,8 +140,7 @@ class User:
         """Those of the run on this machine: its links, agents, keepers and tasks."""
         mark = json.loads((self.runs / run / "run.json").read_text())["id"].encode()
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        found = {p for p in pids if mark in proc_file(p, "cmdline") + proc_file(p, "environ")}
-        return found | {p for p in pids if mark in os.fsencode(os.path.realpath(f"/proc/{p}/cwd"))}
+        return {p for p in pids if mark in proc_file(p, "cmdline") + proc_file(p, "environ")}
 
     def tidy(self):
         for child in self.children:

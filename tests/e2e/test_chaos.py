@@ -3,7 +3,6 @@
 import collections
 import os
 import random
-import re
 import time
 
 from harness import until
@@ -140,10 +139,7 @@ def test_chaos(cluster, ml, capsys):
         for _ in range(min(chaos.random.randint(1, 4), FAULTS - done)):
             chaos.strike()
         chaos.recover()
-        if (
-            re.search(r'"pause":[4-9]', (ml.runs / "job.1" / "events.jsonl").read_text()[-9999:])
-            or done % 4 == 0
-        ):
+        if done % 3 == 0:
             ml("restart", code=None)  # which starts the growing pauses afresh
     for request in chaos.requests:
         request.communicate()

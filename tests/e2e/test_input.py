@@ -7,7 +7,7 @@ import resource
 import pytest
 from harness import TOP, sanitized
 
-VERBS = "run plan demo ls attach status logs wait restart kill signal rm".split()
+VERBS = ["run", "plan", "demo", "ls", "attach", "status", "logs", "wait", "restart", "kill", "signal", "rm"]
 SHOW = "import sys, json; print(json.dumps(sys.argv[1:]))"
 
 
@@ -126,9 +126,11 @@ def test_an_unset_name_starts_nothing(rmx, setting):
 def test_setup(rmx):
     rmx.write("lax.sh", "false\nSOURCED=yes\n")
     assert rmx.shell("false; echo $SOURCED", "--setup", ". ./lax.sh").out == "[worker.0] yes\n"
-    failed = rmx.shell("echo ran", "--setup", "(exit 5)\ntrue", code=5).out
-    assert "setup failed with code 5" in failed and "ran" not in failed
-    assert "ran" not in rmx.shell("echo ran", "--setup", "test -f nope && . nope", code=1).out
+    failed = rmx.shell("echo reached", "--setup", "(exit 5)\ntrue", code=5).out
+    assert "setup failed with code 5" in failed and "reached" not in failed
+    assert (
+        "reached" not in rmx.shell("echo reached", "--setup", "test -f nope && . nope", code=1).out
+    )
 
 
 def test_a_missing_command_is_explained_with_the_path(rmx, where):

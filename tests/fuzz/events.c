@@ -1,0 +1,53 @@
+/* Any journal can be replayed, and then put into words. */
+#include "fuzz.h"
+
+#include "insight/words.h"
+#include "store/journal.h"
+
+#include <string.h>
+
+static void replay(struct state *state, const char *line, size_t len)
+{
+    struct arena arena = {0};
+    struct event event;
+    if (event_decode(&arena, line, len, &event) && state_apply(state, &event)) {
+        words_event(&arena, state, &event);
+        expect(*words_outcome(&arena, state) && *words_progress(&arena, state));
+        expect(status_names[state_status(state)] && status_names[state_task_status(state, 1)]);
+    }
+    arena_free(&arena);
+}
+
+/* JSON is slow to stumble on, so a line that is none is also read as the numbers of an event. */
+static void replay_numbers(struct state *state, const unsigned char *n)
+{
+    struct buf line = {0};
+    event_encode(&line, &(struct event){n[0] % EVENT_UNKNOWN, n[1] % 4 - 1, n[2] % 4 - 1,
+                                        .status = n[3] % 6, .host_status = n[3] % 5,
+                                        .reason = n[4] % 8, .code = n[5] == 255 ? INT32_MIN : n[5],
+                                        .target = n[4] % 3, .now = n[6] & 1, .automatic = n[6] & 2,
+                                        .text = n[6] & 4 ? "text" : NULL,
+                                        .detail = n[6] & 8 ? "detail" : NULL});
+    replay(state, line.data, line.len);
+    buf_free(&line);
+}
+
+int LLVMFuzzerTestOneInput(const char *data, size_t size)
+{
+    static struct host hosts[] = {{.name = "a"}, {.name = "b"}};
+    static struct role roles[] = {{.name = "w"}};
+    static struct task tasks[] = {{"w.0"}, {"w.1", .index = 1, .rank = 1}};
+    static struct run run = {.name = "run.1",
+                             .experiment = {.hosts = {hosts, 2}, .roles = {roles, 1}},
+                             .tasks = {tasks, 2}};
+    struct state state;
+    state_init(&state, &run);
+    for (const char *end = data + size, *next;
+         data < end && (next = memchr(data, '\n', (size_t)(end - data))); data = next + 1)
+        if (*data == '{')
+            replay(&state, data, (size_t)(next - data));
+        else if (next - data >= 7)
+            replay_numbers(&state, (const unsigned char *)data);
+    state_free(&state);
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* The same text as a hostfile, as a list of hosts, and as a list to leave out. */
+#include "fuzz.h"
+
+#include "base/hostlist.h"
+#include "spec/hosts.h"
+#include "spec/textfile.h"
+
+#include <string.h>
+
+static void check_hosts(struct arena *arena, const struct experiment *experiment)
+{
+    strings names = {0}, again = {0};
+    struct error err;
+    vec_each(host, &experiment->hosts) {
+        expect(host->slots > 0 && host->hostname[0] && host->hostname[0] != '-');
+        vec_push(arena, &names, host->hostname);
+    }
+    const char *folded = hostlist_fold(arena, &names);
+    expect(hostlist_expand(arena, folded, &again, &err) && again.len == names.len);
+    for (int i = 0; i < names.len; i++)
+        expect(strcmp(names.at[i], again.at[i]) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const char *data, size_t size)
+{
+    struct arena arena = {0};
+    struct experiment file = {0}, list = {0};
+    struct error err;
+    const char *text = textfile_decode(&arena, data, size, &err);
+    if (text && hosts_parse_file(&arena, &file, arena_strdup(&arena, text), "file", &err))
+        check_hosts(&arena, &file);
+    if (text && hosts_parse_list(&arena, &list, text, "list", &err)) {
+        check_hosts(&arena, &list);
+        hosts_exclude(&arena, &list, text, false, &err);
+    }
+    arena_free(&arena);
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* An experiment file, all the way to its plan. */
+#include "fuzz.h"
+
+#include "plan/plan.h"
+#include "spec/apply.h"
+#include "spec/hosts.h"
+#include "spec/inifile.h"
+#include "spec/textfile.h"
+
+static bool plan(struct run *run, char *text, struct error *err)
+{
+    struct arena *arena = &run->arena;
+    struct experiment *experiment = &run->experiment;
+    settings list = {0};
+    experiment->dir = "/dir";
+    vec_push(arena, &experiment->words, "word");
+    if (!inifile_parse(arena, text, "file", &list, err) ||
+        !settings_apply(arena, &list, "/cwd", experiment, err))
+        return false;
+    experiment->name = "name";
+    experiment->launcher = "ssh";
+    experiment->framework = experiment->framework ? experiment->framework : "torch";
+    return hosts_parse_list(arena, experiment, "a:2,b:2", "hosts", err) && plan_make(run, err);
+}
+
+int LLVMFuzzerTestOneInput(const char *data, size_t size)
+{
+    struct run run = {0};
+    struct error err = {""};
+    char *text = textfile_decode(&run.arena, data, size, &err);
+    expect(text && plan(&run, text, &err) ? run.tasks.len > 0 : err.text[0] != '\0');
+    arena_free(&run.arena);
+    return 0;
+}

@@ -1,0 +1,43 @@
+/* Nothing that a task prints comes out as a control, or as more than a pane can hold. */
+#include "fuzz.h"
+
+#include "base/utf8.h"
+#include "insight/printer.h"
+#include "ui/fit.h"
+
+#include <locale.h>
+
+static void check_line(void *context, const char *line, size_t len)
+{
+    (void)context;
+    for (size_t at = 0; at < len;) {
+        uint32_t code;
+        int size = utf8_decode(line + at, len - at, &code);
+        expect(size > 0 && (code == '\t' || !utf8_is_control(code)));
+        at += (size_t)size;
+    }
+}
+
+int LLVMFuzzerTestOneInput(const char *data, size_t size)
+{
+    static bool localised;
+    localised = localised || setlocale(LC_CTYPE, "C.UTF-8");
+    struct printer printer = {.print = check_line};
+    printer_feed(&printer, data, size / 2);
+    printer_feed(&printer, data + size / 2, size - size / 2);
+    printer_finish(&printer);
+
+    struct lines lines = {16, 40};
+    lines_feed(&lines, data, size / 2, 0);
+    lines_note(&lines, "note", 0);
+    lines_feed(&lines, data + size / 2, size - size / 2, 0);
+    int cells = 0;
+    vec_each(row, &lines.rows) {
+        struct fitted fitted = fit_row(row, 12);
+        expect(row->cells.len <= 40 && fit_height(&fitted) <= 4);
+        cells += row->cells.len;
+    }
+    expect(lines.rows.len <= 16 && cells == lines.cells);
+    lines_clear(&lines);
+    return 0;
+}
