@@ -46,8 +46,8 @@ void arena_free(struct arena *arena);
         (vec)->len++;                                                                       \
     } while (0)
 
-#define vec_each(item, vec)                                                                   \
-    for (__typeof__(*(vec)->at) *item = (vec)->at; (item) && (item) < (vec)->at + (vec)->len; \
+#define vec_each(item, vec)                                                                     \
+    for (__typeof__(*(vec)->at) *(item) = (vec)->at; (item) && (item) < (vec)->at + (vec)->len; \
          (item)++)
 
 __attribute__((returns_nonnull)) void *vec_grow(struct arena *arena, void *items, int len, int *cap,

@@ -7,7 +7,7 @@
 const char *words_ending(struct arena *arena, const struct task_state *task);
 
 /* "worker.2 on node3 exited with code 1" */
-const char *words_failure(struct arena *arena, const struct state *state, int task);
+const char *words_failure(struct arena *arena, const struct state *state, int index);
 
 /* Why the run is ending or restarting, perhaps on several lines. NULL if nothing went wrong. */
 const char *words_cause(struct arena *arena, const struct state *state);

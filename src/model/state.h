@@ -91,7 +91,7 @@ void state_free(struct state *state);
 bool state_apply(struct state *state, const struct event *event);
 
 enum status state_status(const struct state *state);
-enum status state_task_status(const struct state *state, int task);
+enum status state_task_status(const struct state *state, int index);
 
 /* Whether any process of the task may exist. */
 bool task_alive(const struct task_state *task);

@@ -135,7 +135,7 @@ static bool is_service(const struct context *c, const struct role *role)
     bool service = false;
     vec_each(setting, c->list)
         if (setting->section == SECTION_ROLE && text_equal(setting->key, "service") &&
-            strcmp(setting->role, role->name) == 0)
+            text_equal(setting->role, role->name))
             bool_parse(value_unquote(c->arena, setting->value), &service);
     return service;
 }

@@ -83,7 +83,8 @@ static void decode_field(struct arena *arena, const struct field *field, const j
     switch (field->kind) {
     case INDEX:
     case INT:
-        *(int *)at = json_int_member(object, field->name, field->kind == INDEX ? -1 : 0);
+        *(int *)at = json_int_member(object, field->name, -1);
+        *(int *)at = GREATER(field->kind == INDEX ? -1 : 0, LESSER(*(int *)at, INT32_MAX / 2));
         break;
     case WIDE:
         *(int64_t *)at = GREATER(0, LESSER(json_integer_value(value), largest));

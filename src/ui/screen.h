@@ -61,4 +61,4 @@ void help_draw(struct rect area);
 bool task_out_of_reach(const struct state *state, int task);
 
 /* "12:41" for a running task, else its state or how it ended. */
-const char *task_caption(struct arena *arena, const struct state *state, int task);
+const char *task_caption(struct arena *arena, const struct state *state, int index);

@@ -7,7 +7,7 @@ import resource
 import pytest
 from harness import TOP, sanitized
 
-VERBS = ["run", "plan", "demo", "ls", "attach", "status", "logs", "wait", "restart", "kill", "signal", "rm"]
+VERBS = "run plan demo ls attach status logs wait restart kill signal rm".split()
 SHOW = "import sys, json; print(json.dumps(sys.argv[1:]))"
 
 

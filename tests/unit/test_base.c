@@ -129,7 +129,7 @@ TEST(a_buffer_is_a_queue)
             buf_putc(&buf, (char)(added++ % 101));
         int count = random_below((int)buf.len + 1);
         for (int i = 0; i < count; i++)
-            assert_int_equal(buf.data[i], taken++ % 101);
+            assert_int_equal(buf_text(&buf)[i], taken++ % 101);
         buf_consume(&buf, (size_t)count);
     }
     assert_true(buf.size < 8192);

@@ -86,6 +86,15 @@ TEST(torn_and_foreign_lines_are_harmless)
     rundir_close(dir);
 }
 
+TEST(numbers_in_events_stay_in_range)
+{
+    const char *line =
+        "{\"event\":\"exited\",\"code\":-2147483648,\"task\":-7,\"epoch\":2147483647}";
+    struct event event;
+    assert_true(event_decode(&scratch, line, strlen(line), &event));
+    assert_true(event.code == 0 && event.task == -1 && event.epoch < INT32_MAX);
+}
+
 static void reopen(struct log_writer *writer, int attempt)
 {
     if (writer->log.path)
@@ -135,4 +144,5 @@ TEST(a_log_knows_its_attempts_and_gaps_and_where_to_resume)
 RUN_TESTS(CASE(a_run_comes_back_as_it_was_planned),
           CASE(the_number_of_a_removed_run_is_not_used_again),
           CASE(a_later_format_is_refused_by_name), CASE(torn_and_foreign_lines_are_harmless),
+          CASE(numbers_in_events_stay_in_range),
           CASE(a_log_knows_its_attempts_and_gaps_and_where_to_resume))
