@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -165,9 +166,16 @@ const char *home_find_run(struct arena *arena, const char *name, struct error *e
 
 bool home_remove_run(const char *path, struct error *err)
 {
+    enum { TRIES = 20, PAUSE_MS = 50 };
     char *plan = xprintf("%s/" RUNDIR_PLAN, path);
-    bool ok = (dir_remove(plan) && dir_remove(path)) ||
-              fail(err, "cannot remove %s: %s", path, strerror(errno));
+    bool ok = dir_remove(plan);
+    /* NFS cannot remove a file that is open, and the supervisor may be in the act of exiting. */
+    for (int tries = 1; ok && !dir_remove(path); tries++) {
+        ok = (errno == EBUSY || errno == ENOTEMPTY) && tries < TRIES;
+        poll(NULL, 0, ok ? PAUSE_MS : 0);
+    }
+    if (!ok)
+        error_set(err, "cannot remove %s: %s", path, strerror(errno));
     free(plan);
     return ok;
 }

@@ -3,12 +3,18 @@
 
 #include "base/clock.h"
 
-/* With no host in reach, it is more likely this machine that has lost its network. */
+/* With no other host in reach, it is more likely this machine that has lost its network. */
 static void watch_own_network(struct machine *m)
 {
-    bool cut_off = true;
-    for (int host = 0; host < m->state->run->experiment.hosts.len; host++)
-        cut_off &= m->contacts[host].link < CONTACT_LINKED;
+    const struct experiment *experiment = &m->state->run->experiment;
+    bool any_remote = false, any_linked = false;
+    for (int i = 0; i < experiment->hosts.len; i++) {
+        if (host_is_local(experiment, &experiment->hosts.at[i]))
+            continue;
+        any_remote |= m->state->hosts[i].tasks > 0;
+        any_linked |= m->contacts[i].link >= CONTACT_LINKED;
+    }
+    bool cut_off = any_remote && !any_linked;
     if (m->cut_off && !cut_off)
         m->reconnected = m->now;
     m->cut_off = cut_off;

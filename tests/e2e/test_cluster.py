@@ -12,7 +12,7 @@ PAIR = ["-w", "node1,node2"]
 
 @pytest.fixture(autouse=True)
 def fresh_homes(cluster):
-    for node in cluster.NODES:
+    for node in ["head", *cluster.NODES]:
         for name in ("stop", "total"):
             (cluster.home(node) / name).unlink(missing_ok=True)
 
@@ -151,17 +151,19 @@ def test_a_lost_host_is_replaced(cluster, ml):
 
 
 def test_with_every_host_out_of_reach_it_waits(cluster, ml):
-    ml.start(COUNT, *PAIR, "--host-timeout=3s", "--on-host-lost=stop")
+    ml.start(COUNT, "-w", "node1,node2,localhost", "--host-timeout=3s", "--on-host-lost=stop")
+    cut_off = ["unreachable", "unreachable", "up"]
     cluster.sh("head", "ip link set eth0 down")
     try:
-        until(lambda: ml.host_states() == ["unreachable"] * 2)
+        until(lambda: ml.host_states() == cut_off)
         past_host_timeout = time.monotonic() + 4
         until(
-            lambda: ml.host_states() != ["unreachable"] * 2 or time.monotonic() > past_host_timeout
+            lambda: ml.host_states() != cut_off or time.monotonic() > past_host_timeout
         )
-        assert ml.host_states() == ["unreachable"] * 2
+        assert ml.host_states() == cut_off
     finally:
         cluster.sh("head", "ip link set eth0 up")
+    finish(cluster, "head")
     expected = [finish(cluster, "node1"), finish(cluster, "node2")]
     ml("wait")
     assert [ml.log(0), ml.log(1)] == expected
