@@ -18,7 +18,7 @@ static struct hostkeys known_for(const char *name, const char *file)
     for (; *file; file++) {
         struct bytes blob =
             key(*file == 'E' ? "ecdsa-sha2-nistp256" : "ssh-ed25519", (char[]){*file, '\0'});
-        if (strchr("ABE", *file) && text_ends(buf_text(&text), " "))
+        if (strchr("ABE", *file) && text.len && text.data[text.len - 1] == ' ')
             buf_printf(&text, "%s %s", sshdata_key_type(&scratch, blob),
                        base64_encode(&scratch, blob));
         else
