@@ -46,8 +46,9 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/insight/rows.c src/insight/rows.h src/insight/words.c src/insight/words.h \
 	src/link/command.c src/link/command.h src/link/dial.c src/link/dial.h \
 	src/link/hostkeys.c src/link/hostkeys.h src/link/keyagent.c src/link/keyagent.h \
-	src/link/link.h src/link/login.c src/link/login.h src/link/ssh.c src/link/ssh.h \
-	src/link/sshdata.c src/link/sshdata.h \
+	src/link/link.h src/link/login.c src/link/login.h src/link/openssh.c src/link/openssh.h \
+	src/link/route.c src/link/route.h src/link/ssh.c src/link/ssh.h src/link/sshconfig.c \
+	src/link/sshconfig.h src/link/sshdata.c src/link/sshdata.h \
 	src/fleet/boot.c src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h \
 	src/launcher/launcher.c src/launcher/launcher.h src/launcher/local.c src/launcher/ssh.c \
 	src/control/client.c src/control/client.h src/control/request.c src/control/request.h \
@@ -55,6 +56,7 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/supervisor/hook.c src/supervisor/inputs.c src/supervisor/intake.c \
 	src/supervisor/links.c src/supervisor/machine.c src/supervisor/machine.h \
 	src/supervisor/orders.c src/supervisor/parts.h src/supervisor/policy.c \
+	src/supervisor/questions.c src/supervisor/questions.h src/supervisor/requests.c \
 	src/supervisor/steps.h src/supervisor/supervisor.c src/supervisor/supervisor.h \
 	src/ui/bars.c src/ui/draw.c src/ui/draw.h src/ui/fit.c src/ui/fit.h src/ui/help.c \
 	src/ui/keys.c src/ui/layout.c src/ui/layout.h src/ui/pane.c src/ui/pane.h src/ui/panes.c \
@@ -62,10 +64,10 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/ui/ui.h \
 	src/cmd/args.c src/cmd/attach.c src/cmd/attend.c src/cmd/attend.h src/cmd/demo.c \
 	src/cmd/help.c src/cmd/input.c src/cmd/input.h src/cmd/kill.c src/cmd/logs.c \
-	src/cmd/ls.c src/cmd/plan.c src/cmd/restart.c src/cmd/rm.c src/cmd/run.c src/cmd/say.c \
-	src/cmd/say.h src/cmd/signal.c src/cmd/status.c src/cmd/summary.c src/cmd/summary.h \
-	src/cmd/supervise.c src/cmd/tail.c src/cmd/tail.h src/cmd/verb.h src/cmd/wait.c \
-	src/cmd/watch.c src/cmd/watch.h
+	src/cmd/ls.c src/cmd/plan.c src/cmd/prompt.c src/cmd/prompt.h src/cmd/restart.c \
+	src/cmd/rm.c src/cmd/run.c src/cmd/say.c src/cmd/say.h src/cmd/signal.c src/cmd/status.c \
+	src/cmd/summary.c src/cmd/summary.h src/cmd/supervise.c src/cmd/tail.c src/cmd/tail.h \
+	src/cmd/verb.h src/cmd/wait.c src/cmd/watch.c src/cmd/watch.h
 
 # The agent has a compiler of its own, and is built into rankmux, as the demo is.
 rankmux-agent: $(agent_sources) $(shared_sources) Makefile
@@ -115,9 +117,9 @@ fuzz:
 EXTRA_DIST = $(agent_sources) \
 	bootstrap pyproject.toml share/demo.py tests/e2e/conftest.py tests/e2e/harness.py \
 	tests/e2e/test_agent.py tests/e2e/test_chaos.py tests/e2e/test_cluster.py \
-	tests/e2e/test_input.py tests/e2e/test_policy.py tests/e2e/test_ssh.py \
-	tests/e2e/test_stopping.py tests/e2e/test_survival.py tests/e2e/test_tui.py \
-	tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h \
-	tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/run \
-	tests/fuzz/words tests/run tests/testbed \
+	tests/e2e/test_input.py tests/e2e/test_login.py tests/e2e/test_policy.py \
+	tests/e2e/test_ssh.py tests/e2e/test_stopping.py tests/e2e/test_survival.py \
+	tests/e2e/test_tui.py tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c \
+	tests/fuzz/fuzz.h tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c \
+	tests/fuzz/run tests/fuzz/words tests/run tests/testbed \
 	tests/fixtures

@@ -12,6 +12,9 @@ static int run_attach(struct args *args)
         return code;
     if (ui_possible(&why_not)) {
         bool elsewhere = !state_is_ours(watch.state) && !watch.state->ended;
+        watch_offer_prompts(&watch);
+        watch_revive(&watch);
+        control_listen(&watch.control, false);
         ui_run(watch.dir, &watch.control, args_value(args, "read-only") || elsewhere);
         attend_part(&watch);
     } else {

@@ -159,6 +159,7 @@ int attend_in_panes(struct watch *watch)
     int code;
     if (!await_start(watch, &code))
         return code;
+    control_listen(&watch->control, false);
     ui_run(watch->dir, &watch->control, false);
     return attend_part(watch);
 }

@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/text.h"
+#include "cmd/prompt.h"
 #include "cmd/say.h"
 #include "cmd/verb.h"
 
@@ -78,11 +79,14 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     fill_standard_descriptors();
+    int code = prompt_serve_ssh(argc, argv);
+    if (code >= 0)
+        return code;
     fd_limit_raise();
     /* ssh passes on a LANG that the machine may lack, and the terminal still speaks UTF-8. */
     if (!setlocale(LC_CTYPE, ""))
         setlocale(LC_CTYPE, "C.UTF-8");
-    int code = dispatch(argv + (argc > 0));
+    code = dispatch(argv + (argc > 0));
     if (fflush(stdout) != 0 || ferror(stdout)) {
         say("cannot write the output: %s", strerror(errno));
         return EXIT_CANNOT;

@@ -9,6 +9,7 @@
 static int attend(struct args *args, struct watch *watch)
 {
     struct error why_not;
+    watch_offer_prompts(watch);
     if (args_value(args, "detach"))
         return attend_until_started(watch);
     if (!args_value(args, "follow")) {

@@ -51,7 +51,7 @@ static void print_tasks(struct arena *arena, const struct state *state)
 
 static void print_hosts(struct arena *arena, const struct state *state)
 {
-    struct table table = table_new(arena, "HOST STATE ADDRESS NOTE");
+    struct table table = table_new(arena, "HOST STATE ADDRESS CLIENT NOTE");
     for (int i = 0; i < state->run->experiment.hosts.len; i++) {
         const struct host_state *host = &state->hosts[i];
         const char *address = state_address(state, i);
@@ -60,7 +60,11 @@ static void print_hosts(struct arena *arena, const struct state *state)
         table_add(&table, "%s", state->run->experiment.hosts.at[i].name);
         table_add(&table, "%s", host_status_names[host->status]);
         table_add(&table, "%s", address ? address : "-");
-        table_add(&table, "%s", host->retired ? "replaced" : host->detail ? host->detail : "");
+        const char *note = host->retired  ? "replaced"
+                           : host->detail ? host->detail
+                                          : host->client_reason;
+        table_add(&table, "%s", state_client(state, i) ? state_client(state, i) : "-");
+        table_add(&table, "%s", note ? note : "");
     }
     table_print(&table);
 }

@@ -1,13 +1,15 @@
 #include "cmd/watch.h"
 
 #include "base/text.h"
+#include "cmd/prompt.h"
 #include "cmd/say.h"
 #include "insight/words.h"
 #include "store/home.h"
 
 #include <poll.h>
+#include <string.h>
 
-enum { REVIVAL_MS = 3000, REPORTS_MS = 100 };
+enum { REVIVAL_MS = 3000, LOGIN_MS = 10000, REPORTS_MS = 100 };
 
 int watch_open_path(struct watch *watch, const char *path)
 {
@@ -59,6 +61,8 @@ int watch_open(struct watch *watch, const char *name, bool changes)
     name = name ? home_find_run(&arena, name, &err) : default_run(&arena, changes, &err);
     int code =
         name ? watch_open_path(watch, home_run_path(&arena, name)) : complain(EXIT_USAGE, &err);
+    if (code == 0 && changes)
+        watch_offer_prompts(watch);
     arena_free(&arena);
     return code;
 }
@@ -68,6 +72,24 @@ void watch_close(struct watch *watch)
     control_free(&watch->control);
     rundir_close(watch->dir);
     watch->dir = NULL;
+}
+
+void watch_offer_prompts(struct watch *watch)
+{
+    control_listen(&watch->control, prompt_possible());
+}
+
+static void put_question(struct watch *watch)
+{
+    struct control *control = &watch->control;
+    struct buf answer = {0};
+    control_answer(control, prompt_ask(control->question, control->secret, &answer)
+                                ? buf_text(&answer)
+                                : NULL);
+    if (answer.len)
+        explicit_bzero(answer.data, answer.len);
+    buf_free(&answer);
+    watch->last_prompt = clock_steady();
 }
 
 bool watch_wait(struct watch *watch, int timeout)
@@ -83,6 +105,8 @@ bool watch_wait(struct watch *watch, int timeout)
     struct pollfd fds[] = {{control->fd, POLLIN, 0}, {watch->wake_fd, POLLIN, 0}};
     poll(fds, COUNT(fds), timeout < 0 ? patience : LESSER(timeout, patience));
     control_read(control);
+    if (control->question)
+        put_question(watch);
     rundir_refresh(watch->dir);
     return true;
 }
@@ -105,17 +129,30 @@ static bool is_reconnecting(const struct state *state)
     return false;
 }
 
+static bool needs_login(const struct state *state)
+{
+    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+        if (state->hosts[i].occupied && state->hosts[i].status == HOST_NEEDS_AUTH)
+            return true;
+    return false;
+}
+
 void watch_revive(struct watch *watch)
 {
     const struct state *state = watch->state;
-    int epoch = state->epoch;
-    int64_t deadline = clock_steady() + REVIVAL_MS;
-    if (!watch_wait(watch, 0) || !watch->control.started_one)
+    bool logging_in = watch->control.listening && needs_login(state) && state_is_ours(state);
+    int64_t seen = watch->dir->events_read, began = clock_steady(), settled = NEVER;
+    if (!watch_wait(watch, 0) || !(watch->control.started_one || logging_in))
         return;
-    while (!state_at_rest(state) && clock_steady() < deadline &&
-           watch_wait(watch, clock_timeout(deadline)))
-        if (state->epoch > epoch && !is_reconnecting(state))
-            deadline = LESSER(deadline, clock_steady() + REPORTS_MS);
+    for (;;) {
+        if (watch->dir->events_read > seen && !is_reconnecting(state))
+            settled = LESSER(settled, clock_steady() + REPORTS_MS);
+        int64_t deadline = LESSER(settled, GREATER(began, watch->last_prompt) +
+                                               (logging_in ? LOGIN_MS : REVIVAL_MS));
+        if (state_at_rest(state) || clock_steady() >= deadline ||
+            !watch_wait(watch, clock_timeout(deadline)))
+            return;
+    }
 }
 
 bool *watch_select(struct watch *watch, struct arena *arena, const char *list)

@@ -8,6 +8,7 @@ struct watch {
     struct rundir *dir;
     const struct state *state;
     struct control control;
+    int64_t last_prompt;
     int wake_fd; /* something else that ends a wait, or -1 */
 };
 
@@ -23,13 +24,16 @@ int watch_ask(struct watch *watch, const struct request *request);
 
 void watch_close(struct watch *watch);
 
+/* Lets watch_wait ask, on this terminal, what logging in needs. A verb that `changes` does. */
+void watch_offer_prompts(struct watch *watch);
+
 /*
  * Waits for news, for at most `timeout` unless that is -1, and takes it in. False, having said so,
  * if the run needs a supervisor and cannot have one.
  */
 bool watch_wait(struct watch *watch, int timeout);
 
-/* Brings a dead supervisor back, and gives it a moment to hear from the hosts. */
+/* Brings back a dead supervisor, or logins that need an answer, and gives the hosts a moment. */
 void watch_revive(struct watch *watch);
 
 /* The runs that have not ended, newest first. */

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_SILENT_ENDS = 8, RETRY_MS = 10, POLL_MS = 250, IDLE_MS = 1000 };
+enum { MOST_EARLY_ENDS = 8, LASTING_MS = 5000, RETRY_MS = 10, POLL_MS = 250, IDLE_MS = 1000 };
 
 void control_init(struct control *control, const char *run_dir, const struct state *state)
 {
@@ -23,6 +23,50 @@ void control_free(struct control *control)
     fd_close(&control->fd);
     buf_free(&control->in);
     buf_free(&control->request);
+    free(control->question);
+}
+
+static void send_now(int fd, const struct request *request)
+{
+    struct buf line = {0};
+    request_encode(&line, request);
+    if (fd >= 0)
+        send(fd, line.data, line.len, MSG_NOSIGNAL);
+    explicit_bzero(line.data, line.len);
+    buf_free(&line);
+}
+
+void control_listen(struct control *control, bool listening)
+{
+    control->listening = listening;
+    send_now(control->fd, &(struct request){REQUEST_LISTEN, .now = listening});
+}
+
+void control_answer(struct control *control, const char *text)
+{
+    send_now(control->fd, &(struct request){REQUEST_ANSWER, .text = text});
+    replace_string(&control->question, NULL);
+}
+
+bool control_relay(const char *asker, const char *question, struct reply *reply)
+{
+    const char *dash = strchr(asker, '-'), *line = "";
+    char *id = xprintf("%.*s", (int)strcspn(asker, "-"), asker);
+    struct sockaddr_un name;
+    socklen_t len = control_address(id, &name);
+    struct buf in = {0};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (dash && connect(fd, (const struct sockaddr *)&name, len) == 0 && control_peer_is_us(fd)) {
+        send_now(fd, &(struct request){REQUEST_ASK, .code = (int)strtol(dash + 1, NULL, 10),
+                                       .text = question});
+        while ((line = control_take_line(&in)) ? !*line : buf_read(&in, fd, 4096) > 0)
+            ;
+    }
+    reply_decode(line ? line : "", reply);
+    fd_close(&fd);
+    buf_free(&in);
+    free(id);
+    return reply->code == 0;
 }
 
 static void send_request(const struct control *control)
@@ -40,7 +84,7 @@ static void answer(struct control *control)
 void control_ask(struct control *control, const struct request *request)
 {
     control->answered = false;
-    control->silent_ends = 0;
+    control->early_ends = 0;
     buf_free(&control->request);
     control->restarts_before =
         request->type == REQUEST_RESTART ? control->state->asked_restarts : -1;
@@ -52,8 +96,10 @@ static void hang_up(struct control *control)
 {
     fd_close(&control->fd);
     buf_free(&control->in);
-    control->next_try = clock_steady() + (RETRY_MS << LESSER(control->silent_ends, 7)) - RETRY_MS;
-    control->silent_ends++;
+    if (clock_steady() > control->last_try + LASTING_MS)
+        control->early_ends = 0;
+    control->next_try = clock_steady() + (RETRY_MS << LESSER(control->early_ends, 7)) - RETRY_MS;
+    control->early_ends++;
 }
 
 void control_read(struct control *control)
@@ -64,11 +110,16 @@ void control_read(struct control *control)
     if (got == 0 || (got < 0 && errno != EAGAIN))
         hang_up(control);
     for (const char *line; (line = control_take_line(&control->in));) {
-        control->silent_ends = 0;
-        if (*line) {
+        struct arena arena = {0};
+        struct request asked;
+        if (request_decode(&arena, line, &asked)) {
+            replace_string(&control->question, asked.text);
+            control->secret = asked.now;
+        } else if (*line) {
             reply_decode(line, &control->reply);
             answer(control);
         }
+        arena_free(&arena);
     }
 }
 
@@ -115,9 +166,12 @@ static void reach(struct control *control)
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (bind(listener, address, len) != 0 || listen(listener, SOMAXCONN) != 0)
         fd_close(&listener);
+    control->last_try = clock_steady();
     control->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connect(control->fd, address, len) != 0 || !control_peer_is_us(control->fd))
         hang_up(control);
+    if (control->listening)
+        control_listen(control, true);
     send_request(control);
     if (listener >= 0)
         spawn_supervisor(control->dir, listener);
@@ -155,8 +209,8 @@ bool control_tend(struct control *control, struct error *err)
         refuse(control, err);
         return true;
     }
-    if (control->silent_ends > MOST_SILENT_ENDS) {
-        error_set(err, "the supervisor of %s does not start; see %s/" CONTROL_SUPERVISOR_LOG,
+    if (control->early_ends > MOST_EARLY_ENDS) {
+        error_set(err, "the supervisor of %s keeps dying; see %s/" CONTROL_SUPERVISOR_LOG,
                   state->run->name, control->dir);
         refuse(control, err);
         return false;
@@ -168,7 +222,7 @@ bool control_tend(struct control *control, struct error *err)
 
 int control_timeout(const struct control *control)
 {
-    if (!wants_connection(control) || control->silent_ends > MOST_SILENT_ENDS)
+    if (!wants_connection(control) || control->early_ends > MOST_EARLY_ENDS)
         return IDLE_MS;
     return state_is_ours(control->state) ? clock_timeout(control->next_try) : POLL_MS;
 }

@@ -21,8 +21,11 @@ struct control {
     struct reply reply;
     bool answered;
     bool started_one;
-    int silent_ends; /* connections in a row that ended with nothing said */
-    int64_t next_try;
+    bool listening;
+    char *question; /* that awaits control_answer */
+    bool secret;
+    int early_ends; /* connections in a row that did not last */
+    int64_t last_try, next_try;
 };
 
 void control_init(struct control *control, const char *run_dir, const struct state *state);
@@ -30,6 +33,13 @@ void control_free(struct control *control);
 
 /* One at a time: `answered` is set when `reply` is there. */
 void control_ask(struct control *control, const struct request *request);
+
+/* Whether questions that come up in logging in are to be sent here. */
+void control_listen(struct control *control, bool listening);
+void control_answer(struct control *control, const char *text);
+
+/* Puts ssh's question to the supervisor that `asker` names, and waits for the answer. */
+bool control_relay(const char *asker, const char *question, struct reply *reply);
 
 void control_read(struct control *control);
 

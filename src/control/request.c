@@ -10,7 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const request_names[] = {"kill", "restart", "signal", "quit", NULL};
+static const char *const request_names[] = {"kill",   "restart", "signal", "quit",
+                                            "listen", "answer",  "ask",    NULL};
 
 static void add_line(struct buf *out, json_t *object)
 {
@@ -22,6 +23,8 @@ static void add_line(struct buf *out, json_t *object)
 
 static json_t *any_text(const char *text)
 {
+    if (utf8_valid(text, strlen(text)))
+        return json_string(text);
     struct buf shown = {0};
     utf8_printable(&shown, text, "\t\n");
     json_t *value = json_string(buf_text(&shown));
@@ -31,21 +34,24 @@ static json_t *any_text(const char *text)
 
 void request_encode(struct buf *out, const struct request *request)
 {
-    add_line(out, json_pack("{ss so* sb si si}", "do", request_names[request->type], "tasks",
+    add_line(out, json_pack("{ss so* sb si si so*}", "do", request_names[request->type], "tasks",
                             request->tasks ? any_text(request->tasks) : NULL, "now", request->now,
-                            "code", request->code, "signal", request->signal));
+                            "code", request->code, "signal", request->signal, "text",
+                            request->text ? any_text(request->text) : NULL));
 }
 
 bool request_decode(struct arena *arena, const char *line, struct request *request)
 {
-    const char *name = NULL, *tasks = NULL;
+    const char *name = NULL, *tasks = NULL, *text = NULL;
     int now = 0;
     *request = (struct request){0};
     json_t *object = json_loads(line, 0, NULL);
-    bool ok = json_unpack(object, "{ss s?s s?b s?i s?i}", "do", &name, "tasks", &tasks, "now", &now,
-                          "code", &request->code, "signal", &request->signal) == 0;
+    bool ok =
+        json_unpack(object, "{ss s?s s?b s?i s?i s?s}", "do", &name, "tasks", &tasks, "now", &now,
+                    "code", &request->code, "signal", &request->signal, "text", &text) == 0;
     request->type = text_index(request_names, name);
     request->tasks = arena_strdup(arena, tasks);
+    request->text = arena_strdup(arena, text);
     request->now = now;
     json_decref(object);
     return ok && request->type >= 0;
@@ -53,8 +59,7 @@ bool request_decode(struct arena *arena, const char *line, struct request *reque
 
 void reply_encode(struct buf *out, const struct reply *reply)
 {
-    add_line(out, json_pack("{si so}", "code", reply->code, "error",
-                            any_text(reply->code ? reply->error.text : "")));
+    add_line(out, json_pack("{si so}", "code", reply->code, "error", any_text(reply->error.text)));
 }
 
 void reply_decode(const char *line, struct reply *reply)

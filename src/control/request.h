@@ -14,7 +14,19 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum request_type { REQUEST_KILL, REQUEST_RESTART, REQUEST_SIGNAL, REQUEST_QUIT };
+enum request_type {
+    REQUEST_KILL,
+    REQUEST_RESTART,
+    REQUEST_SIGNAL,
+    REQUEST_QUIT,
+
+    /* Logging in. These two get no reply: */
+    REQUEST_LISTEN, /* `now` says whether this viewer can put questions to a person */
+    REQUEST_ANSWER, /* `text` is the answer, or NULL */
+
+    /* From ssh to the supervisor, whose reply is the answer; and from there to a viewer. */
+    REQUEST_ASK, /* `text`; `code` is the host; `now` says that the answer is secret */
+};
 
 struct request {
     int type;
@@ -22,11 +34,12 @@ struct request {
     bool now;          /* kill with no grace */
     int code;          /* what a killed run exits with */
     int signal;
+    const char *text;
 };
 
 struct reply {
-    int code; /* 0, or what to exit with */
-    struct error error;
+    int code;           /* 0, or what to exit with */
+    struct error error; /* with code 0, the answer to a REQUEST_ASK */
 };
 
 void request_encode(struct buf *out, const struct request *request);

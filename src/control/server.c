@@ -14,7 +14,9 @@ struct viewer {
     uv_poll_t poll;
     struct control_server *server;
     struct viewer *next;
+    uint64_t id;
     int fd;
+    bool listening;
     struct buf in, out;
 };
 
@@ -27,8 +29,20 @@ static void on_viewer_closed(uv_handle_t *handle)
     free(viewer);
 }
 
+static void stop_listening(struct viewer *viewer)
+{
+    struct control_server *server = viewer->server;
+    viewer->listening = false;
+    if (server->asked != viewer->id)
+        return;
+    server->asked = 0;
+    server->serve(server->owner, viewer->id, &(struct request){.type = REQUEST_ANSWER},
+                  &(struct reply){0});
+}
+
 static void drop(struct viewer *viewer)
 {
+    stop_listening(viewer);
     struct viewer **link = &viewer->server->viewers;
     while (*link != viewer)
         link = &(*link)->next;
@@ -38,16 +52,42 @@ static void drop(struct viewer *viewer)
 
 static void serve_line(struct viewer *viewer, const char *line)
 {
+    static const struct reply unknown = {
+        EXIT_CANNOT, {"this run's supervisor is an older rankmux, which cannot do that"}};
+    struct control_server *server = viewer->server;
     struct arena arena = {0};
     struct request request;
     struct reply reply = {0};
-    if (request_decode(&arena, line, &request))
-        viewer->server->serve(viewer->server->owner, &request, &reply);
-    else
-        reply = (struct reply){EXIT_CANNOT,
-                               {"this run's supervisor is an older rankmux, which cannot do that"}};
-    reply_encode(&viewer->out, &reply);
+    if (!request_decode(&arena, line, &request)) {
+        reply_encode(&viewer->out, &unknown);
+    } else if (request.type == REQUEST_LISTEN && !request.now) {
+        stop_listening(viewer);
+    } else if (request.type != REQUEST_ANSWER || server->asked == viewer->id) {
+        viewer->listening |= request.type == REQUEST_LISTEN;
+        server->asked = request.type == REQUEST_ANSWER ? 0 : server->asked;
+        if (server->serve(server->owner, viewer->id, &request, &reply))
+            reply_encode(&viewer->out, &reply);
+    }
     arena_free(&arena);
+}
+
+void control_server_reply(struct control_server *server, uint64_t id, const struct reply *reply)
+{
+    for (struct viewer *viewer = server->viewers; viewer; viewer = viewer->next)
+        if (viewer->id == id)
+            reply_encode(&viewer->out, reply);
+}
+
+bool control_server_ask(struct control_server *server, const char *text, bool secret)
+{
+    struct viewer *viewer = server->viewers;
+    while (viewer && !viewer->listening)
+        viewer = viewer->next;
+    if (!viewer)
+        return false;
+    server->asked = viewer->id;
+    request_encode(&viewer->out, &(struct request){REQUEST_ASK, .now = secret, .text = text});
+    return true;
 }
 
 static void hear(struct viewer *viewer)
@@ -84,7 +124,8 @@ static void on_listener(uv_poll_t *poll, int status, int events)
     struct control_server *server = poll->data;
     for (int fd; (fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
         struct viewer *viewer = xalloc(sizeof *viewer);
-        *viewer = (struct viewer){.server = server, .next = server->viewers, .fd = fd};
+        *viewer = (struct viewer){
+            .server = server, .next = server->viewers, .id = ++server->last_viewer, .fd = fd};
         if (!control_peer_is_us(fd) || uv_poll_init(poll->loop, &viewer->poll, fd) != 0) {
             on_viewer_closed((uv_handle_t *)viewer);
             continue;

@@ -6,18 +6,26 @@
 #include <uv.h>
 
 struct control_server {
-    void (*serve)(void *owner, const struct request *request, struct reply *reply);
+    /* Returns whether `reply` is to be sent.  */
+    bool (*serve)(void *owner, uint64_t viewer, const struct request *request, struct reply *reply);
     void *owner;
 
     int listener;
     uv_poll_t poll;
     struct viewer *viewers;
+    uint64_t last_viewer, asked;
 };
 
 bool control_is_listener(int fd);
 
 /* `serve` and `owner` must be set. */
 void control_server_start(struct control_server *server, uv_loop_t *loop, int listener);
+
+/* A reply that `serve` held back. The viewer may have gone. */
+void control_server_reply(struct control_server *server, uint64_t id, const struct reply *reply);
+
+/* Asks the latest viewer that listens, if there is one. A REQUEST_ANSWER is then sure to come. */
+bool control_server_ask(struct control_server *server, const char *text, bool secret);
 
 /* Takes in whatever is waiting, without the loop. */
 void control_server_drain(struct control_server *server);

@@ -169,6 +169,13 @@ static void on_phase(void *owner, const char *phase)
     config->handler->phase(config->owner, peer->host, phase);
 }
 
+static void on_carrier(void *owner, const char *client, const char *why)
+{
+    struct peer *peer = owner;
+    const struct fleet_config *config = &peer->fleet->config;
+    config->handler->carrier(config->owner, peer->host, client, why);
+}
+
 static void on_noise(void *owner, const char *bytes, size_t len)
 {
     struct peer *peer = owner;
@@ -218,12 +225,15 @@ static void on_closed(void *owner, enum link_fault fault, const char *why)
         return;
     }
     bool no_agent = fault == LINK_ENDED && !peer->greeted;
-    go_down(peer, fault == LINK_REFUSED, no_agent ? "the agent did not start" : why);
+    if (fault != LINK_ENDED) /* what it printed has been read, and put better */
+        buf_free(&peer->chatter);
+    go_down(peer, fault == LINK_REFUSED || fault == LINK_DENIED,
+            no_agent ? "the agent did not start" : why);
 }
 
 static void open_link(uv_timer_t *retry)
 {
-    static const struct link_handler handler = {on_phase, on_data, on_noise, on_closed};
+    static const struct link_handler handler = {on_phase, on_data, on_noise, on_closed, on_carrier};
     struct peer *peer = retry->data;
     const struct fleet_config *config = &peer->fleet->config;
     const struct experiment *experiment = config->experiment;
@@ -232,7 +242,7 @@ static void open_link(uv_timer_t *retry)
     const char *id = arena_printf(&arena, "%s-%d", config->id, peer->host);
     struct link_request request = {config->loop,
                                    boot_command(&arena, experiment->node_dir, id, config->epoch),
-                                   &handler, peer};
+                                   &handler, peer, id};
     peer->phase = "connecting";
     peer->link = config->open(&request, experiment, &experiment->hosts.at[peer->host]);
     arena_free(&arena);
@@ -248,12 +258,26 @@ static void on_timeout(uv_timer_t *timer)
     go_down(peer, false, why.text);
 }
 
+void fleet_hold(struct fleet *fleet, int host, bool held)
+{
+    struct peer *peer = &fleet->peers[host];
+    if (peer->stage == BOOTING && held)
+        uv_timer_stop(&peer->timer);
+    else if (peer->stage == BOOTING)
+        uv_timer_start(&peer->timer, on_timeout,
+                       (uint64_t)fleet->config.experiment->ssh.connect_timeout, 0);
+}
+
+int fleet_dialling(const struct fleet *fleet)
+{
+    return fleet->booting;
+}
+
 static void admit(struct peer *peer)
 {
     set_stage(peer, BOOTING);
     peer->retries = 0;
-    uv_timer_start(&peer->timer, on_timeout,
-                   (uint64_t)peer->fleet->config.experiment->ssh.connect_timeout, 0);
+    fleet_hold(peer->fleet, peer->host, false);
     open_link(&peer->retry);
 }
 

@@ -11,6 +11,8 @@ struct fleet;
 struct fleet_handler {
     void (*phase)(void *owner, int host, const char *phase);
 
+    void (*carrier)(void *owner, int host, const char *client, const char *why);
+
     /* The first is a MSG_HELLO. After a MSG_BYE the link is closed, and the agent is gone. */
     void (*message)(void *owner, int host, const struct message *message);
 
@@ -34,6 +36,12 @@ struct fleet *fleet_new(const struct fleet_config *config);
 
 void fleet_connect(struct fleet *fleet, int host);
 void fleet_disconnect(struct fleet *fleet, int host);
+
+/* Stops the clock of a host that is logging in, while it waits for a person; or starts it anew. */
+void fleet_hold(struct fleet *fleet, int host, bool held);
+
+/* How many hosts are logging in. */
+int fleet_dialling(const struct fleet *fleet);
 void fleet_send(struct fleet *fleet, int host, const struct message *message);
 
 /* How long ago the host's clock showed `time`. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { IN, OUT, ERR, STREAMS, READ_SIZE = 65536 };
+enum { IN, OUT, ERR, STREAMS, READ_SIZE = 65536, LAST_WORDS_MS = 200 };
 
 struct command_link {
     struct link link;
@@ -13,9 +13,10 @@ struct command_link {
     void *owner;
     uv_process_t process;
     uv_pipe_t pipes[STREAMS];
-    uv_timer_t failure;
+    uv_timer_t timer;
     struct error why;
     int handles, open_outputs;
+    bool must_be_ended;
 };
 
 struct write {
@@ -38,6 +39,11 @@ static void report(struct command_link *self, enum link_fault fault, const char 
         handler->closed(self->owner, fault, why);
 }
 
+static void on_end(uv_timer_t *timer)
+{
+    report(timer->data, LINK_ENDED, "the connection was closed");
+}
+
 static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 {
     static char bytes[READ_SIZE];
@@ -55,8 +61,10 @@ static void on_read(uv_stream_t *stream, ssize_t got, const uv_buf_t *buffer)
     if (got >= 0)
         return;
     uv_read_stop(stream);
-    if (--self->open_outputs == 0) /* both, so that its last words are in */
-        report(self, LINK_ENDED, "the connection was closed");
+    /* Its last words may still be on their way; but a daemon that it left may hold that pipe for
+     * good. */
+    if (--self->open_outputs == 0 || !noise)
+        uv_timer_start(&self->timer, on_end, self->open_outputs ? LAST_WORDS_MS : 0, 0);
 }
 
 static void on_written(uv_write_t *request, int status)
@@ -83,26 +91,27 @@ static void on_exit_of_child(uv_process_t *process, int64_t status, int signal)
 static void on_failure(uv_timer_t *timer)
 {
     struct command_link *self = timer->data;
-    report(self, LINK_FAILED, self->why.text);
+    report(self, LINK_UNABLE, self->why.text);
 }
 
 static void close_link(struct link *link)
 {
     struct command_link *self = (struct command_link *)link;
     self->handler = NULL;
+    if (self->must_be_ended && !uv_is_closing((uv_handle_t *)&self->process))
+        uv_process_kill(&self->process, SIGTERM);
     for (int i = 0; i < STREAMS; i++)
         uv_close((uv_handle_t *)&self->pipes[i], release);
-    uv_close((uv_handle_t *)&self->failure, release);
+    uv_close((uv_handle_t *)&self->timer, release);
 }
 
-struct link *command_link_open(const struct link_request *request, const char *const *argv)
+struct link *command_link_open(const struct link_request *request, const struct command *command)
 {
+    const char *const *argv = command->argv;
     struct command_link *self = xalloc(sizeof *self);
-    *self = (struct command_link){{send_bytes, close_link},
-                                  request->handler,
-                                  request->owner,
-                                  .handles = STREAMS + 2,
-                                  .open_outputs = 2};
+    *self = (struct command_link){
+        {send_bytes, close_link}, request->handler,  request->owner,
+        .handles = STREAMS + 2,   .open_outputs = 2, .must_be_ended = command->must_be_ended};
     uv_stdio_container_t stdio[STREAMS];
     for (int i = 0; i < STREAMS; i++) {
         uv_pipe_init(request->loop, &self->pipes[i], 0);
@@ -110,21 +119,22 @@ struct link *command_link_open(const struct link_request *request, const char *c
         stdio[i].flags = UV_CREATE_PIPE | (i == IN ? UV_READABLE_PIPE : UV_WRITABLE_PIPE);
         stdio[i].data.stream = (uv_stream_t *)&self->pipes[i];
     }
-    uv_timer_init(request->loop, &self->failure);
+    uv_timer_init(request->loop, &self->timer);
     uv_process_options_t options = {.exit_cb = on_exit_of_child,
                                     .file = argv[0],
                                     .args = (char **)argv,
+                                    .env = (char **)command->env,
                                     .stdio_count = STREAMS,
                                     .stdio = stdio};
     int status = uv_spawn(request->loop, &self->process, &options);
-    self->process.data = self->failure.data = self;
+    self->process.data = self->timer.data = self;
     if (status == 0) {
         uv_read_start((uv_stream_t *)&self->pipes[OUT], lend_buffer, on_read);
         uv_read_start((uv_stream_t *)&self->pipes[ERR], lend_buffer, on_read);
     } else {
         error_set(&self->why, "cannot run %s: %s", argv[0], uv_strerror(status));
         uv_close((uv_handle_t *)&self->process, release);
-        uv_timer_start(&self->failure, on_failure, 0, 0);
+        uv_timer_start(&self->timer, on_failure, 0, 0);
     }
     return &self->link;
 }

@@ -3,5 +3,11 @@
 
 #include "link/link.h"
 
-/* `argv` is all that is run: the caller puts the request's command in it. */
-struct link *command_link_open(const struct link_request *request, const char *const *argv);
+struct command {
+    const char *const *argv; /* the caller puts the request's command in it */
+    const char *const *env;  /* NULL for ours */
+    bool must_be_ended;      /* by SIGTERM, since it may not notice that the link was closed */
+};
+
+/* If the program cannot be run at all, the fault is LINK_UNABLE. */
+struct link *command_link_open(const struct link_request *request, const struct command *command);

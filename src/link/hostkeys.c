@@ -4,14 +4,14 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <errno.h>
+
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
 #include <string.h>
 #include <unistd.h>
-
-#define USER_FILE "~/.ssh/known_hosts"
 
 enum { LARGEST_FILE = 256 << 20 };
 
@@ -25,18 +25,23 @@ static const struct {
     {"ssh-rsa", "rsa-sha2-512,rsa-sha2-256"},
 };
 
+static struct bytes hash_name(struct arena *arena, struct bytes salt, const char *name)
+{
+    unsigned char *hash = arena_alloc(arena, EVP_MAX_MD_SIZE);
+    unsigned len = 0;
+    HMAC(EVP_sha1(), salt.at, (int)salt.len, (const unsigned char *)name, strlen(name), hash, &len);
+    return (struct bytes){(const char *)hash, len};
+}
+
 /* |1|SALT|HASH */
 static bool matches_hash(struct arena *arena, const char *field, const char *name)
 {
     strings parts = text_split(arena, field, "|");
     if (parts.len != 3)
         return false;
-    struct bytes salt = base64_decode(arena, parts.at[1], strlen(parts.at[1]));
-    unsigned char hash[EVP_MAX_MD_SIZE];
-    unsigned len = 0;
-    HMAC(EVP_sha1(), salt.at, (int)salt.len, (const unsigned char *)name, strlen(name), hash, &len);
-    return len && bytes_equal((struct bytes){(const char *)hash, len},
-                              base64_decode(arena, parts.at[2], strlen(parts.at[2])));
+    struct bytes hash =
+        hash_name(arena, base64_decode(arena, parts.at[1], strlen(parts.at[1])), name);
+    return hash.len && bytes_equal(hash, base64_decode(arena, parts.at[2], strlen(parts.at[2])));
 }
 
 /* Only * and ? are special. */
@@ -98,25 +103,28 @@ void hostkeys_parse(struct arena *arena, struct hostkeys *known, struct bytes te
     }
 }
 
-static void read_files(struct arena *arena, struct hostkeys *known)
+static void read_files(struct arena *arena, struct hostkeys *known,
+                       const struct ssh_settings *settings)
 {
-    static const char *const paths[] = {USER_FILE, USER_FILE "2", "/etc/ssh/ssh_known_hosts",
-                                        "/etc/ssh/ssh_known_hosts2"};
-    for (int i = 0; i < COUNT(paths); i++) {
-        struct buf text = {0};
-        if (file_read(path_resolve(arena, "/", paths[i]), LARGEST_FILE, &text))
-            hostkeys_parse(arena, known, (struct bytes){buf_text(&text), text.len}, paths[i]);
-        buf_free(&text);
-    }
+    const strings *lists[] = {&settings->user_known_hosts, &settings->system_known_hosts};
+    for (int i = 0; i < COUNT(lists); i++)
+        vec_each(path, lists[i]) {
+            struct buf text = {0};
+            if (file_read(*path, LARGEST_FILE, &text))
+                hostkeys_parse(arena, known, (struct bytes){buf_text(&text), text.len}, *path);
+            buf_free(&text);
+        }
 }
 
-void hostkeys_load(struct arena *arena, struct hostkeys *known, const char *hostname, int port)
+void hostkeys_load(struct arena *arena, struct hostkeys *known, const struct ssh_settings *settings)
 {
-    char *bare = arena_strdup(arena, hostname);
+    int port = settings->key_alias ? 22 : settings->port;
+    char *bare =
+        arena_strdup(arena, settings->key_alias ? settings->key_alias : settings->hostname);
     for (char *at = bare; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     *known = (struct hostkeys){port == 22 ? bare : arena_printf(arena, "[%s]:%d", bare, port)};
-    read_files(arena, known);
+    read_files(arena, known, settings);
     if (port == 22)
         return;
     /* As with ssh, a key recorded without the port will do where there is none with it. */
@@ -125,7 +133,7 @@ void hostkeys_load(struct arena *arena, struct hostkeys *known, const char *host
         recorded |= !entry->revoked;
     struct hostkeys portless = {bare};
     if (!recorded)
-        read_files(arena, &portless);
+        read_files(arena, &portless, settings);
     vec_each(entry, &portless.keys) {
         entry->portless = true;
         vec_push(arena, &known->keys, *entry);
@@ -157,7 +165,7 @@ enum hostkey_verdict hostkeys_judge(struct arena *arena, const struct hostkeys *
 {
     const struct known_key *other = NULL,
                            *same_type = find_type(arena, known, sshdata_key_type(arena, key));
-    bool found = false;
+    bool found = false, certified = false;
     vec_each(entry, &known->keys) {
         bool same = bytes_equal(entry->key, key);
         if (same && entry->revoked) {
@@ -165,11 +173,12 @@ enum hostkey_verdict hostkeys_judge(struct arena *arena, const struct hostkeys *
             return HOSTKEY_REVOKED;
         }
         found |= same && !entry->authority;
+        certified |= entry->authority;
         other = entry->revoked || entry->portless ? other : entry;
     }
     if (found)
         return HOSTKEY_KNOWN;
-    if (same_type && !same_type->portless) {
+    if (same_type && !same_type->portless && !certified) {
         error_set(
             why,
             "its host key has CHANGED from the one at %s, so someone may be in between; if the "
@@ -177,31 +186,43 @@ enum hostkey_verdict hostkeys_judge(struct arena *arena, const struct hostkeys *
             same_type->origin, known->name);
         return HOSTKEY_CHANGED;
     }
-    if (other) {
-        error_set(
-            why,
-            "it is on record only by a kind of key that cannot be checked here (%s); add the one "
-            "that `ssh-keyscan -t ed25519` prints, once you have verified it",
-            other->origin);
+    if (other || certified) {
+        error_set(why, "it is on record by an authority, or a kind of key, that only the ssh "
+                       "program can check");
         return HOSTKEY_UNCHECKABLE;
     }
-    error_set(why, "unknown host key; log in once with ssh to check and record it, or pass "
-                   "--host-key-check accept-new");
+    error_set(why, HOSTKEY_UNKNOWN_ADVICE);
     return HOSTKEY_UNKNOWN;
 }
 
-bool hostkeys_record(struct arena *arena, const struct hostkeys *known, struct bytes key,
-                     struct error *err)
+static const char *name_to_record(struct arena *arena, const char *name, bool hashed)
 {
-    dir_make(path_resolve(arena, "/", "~/.ssh"));
-    int fd =
-        open(path_resolve(arena, "/", USER_FILE), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    unsigned char random[SHA_DIGEST_LENGTH];
+    struct bytes salt = {(const char *)random, sizeof random};
+    if (!hashed || RAND_bytes(random, sizeof random) != 1)
+        return name;
+    return arena_printf(arena, "|1|%s|%s", base64_encode(arena, salt),
+                        base64_encode(arena, hash_name(arena, salt, name)));
+}
+
+/* As with ssh, a file that cannot be written is no obstacle to logging in. */
+void hostkeys_record(struct arena *arena, const struct ssh_settings *settings,
+                     const struct hostkeys *known, struct bytes key)
+{
+    if (settings->user_known_hosts.len == 0)
+        return;
+    const char *path = settings->user_known_hosts.at[0], *slash = strrchr(path, '/');
+    if (slash)
+        dir_make(arena_copy(arena, path, (size_t)(slash - path)));
+    int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     char last = '\n';
     bool unterminated = fd >= 0 && pread(fd, &last, 1, file_size(fd) - 1) == 1 && last != '\n';
-    const char *line = arena_printf(arena, "%s%s %s %s\n", unterminated ? "\n" : "", known->name,
+    const char *line = arena_printf(arena, "%s%s %s %s\n", unterminated ? "\n" : "",
+                                    name_to_record(arena, known->name, settings->hash_names),
                                     sshdata_key_type(arena, key), base64_encode(arena, key));
-    bool ok = (fd >= 0 && write(fd, line, strlen(line)) == (ssize_t)strlen(line)) ||
-              fail(err, "cannot add its host key to " USER_FILE ": %s", strerror(errno));
+    struct buf out = {0};
+    buf_puts(&out, line);
+    buf_flush(&out, fd);
+    buf_free(&out);
     fd_close(&fd);
-    return ok;
 }

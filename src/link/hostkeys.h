@@ -5,7 +5,12 @@
 #pragma once
 
 #include "base/error.h"
+#include "link/sshconfig.h"
 #include "link/sshdata.h"
+
+#define HOSTKEY_UNKNOWN_ADVICE                                                            \
+    "unknown host key; check and record it by logging in once, or pass --host-key-check " \
+    "accept-new"
 
 struct known_key {
     struct bytes key;
@@ -28,8 +33,8 @@ enum hostkey_verdict {
     HOSTKEY_UNCHECKABLE
 };
 
-/* Reads the user's and the system's files. */
-void hostkeys_load(struct arena *arena, struct hostkeys *known, const char *hostname, int port);
+void hostkeys_load(struct arena *arena, struct hostkeys *known,
+                   const struct ssh_settings *settings);
 void hostkeys_parse(struct arena *arena, struct hostkeys *known, struct bytes text,
                     const char *path);
 
@@ -40,5 +45,5 @@ const char *hostkeys_preference(struct arena *arena, const struct hostkeys *know
 enum hostkey_verdict hostkeys_judge(struct arena *arena, const struct hostkeys *known,
                                     struct bytes key, struct error *why);
 
-bool hostkeys_record(struct arena *arena, const struct hostkeys *known, struct bytes key,
-                     struct error *err);
+void hostkeys_record(struct arena *arena, const struct ssh_settings *settings,
+                     const struct hostkeys *known, struct bytes key);

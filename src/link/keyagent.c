@@ -4,7 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
+
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -17,9 +17,8 @@ enum {
     LARGEST_REPLY = 1 << 20
 };
 
-void keyagent_open(struct keyagent *agent)
+void keyagent_open(struct keyagent *agent, const char *path)
 {
-    const char *path = getenv("SSH_AUTH_SOCK");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     *agent = (struct keyagent){.fd = -1};
     if (!path || !*path)

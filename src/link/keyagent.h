@@ -16,7 +16,7 @@ enum keyagent_answer { KEYAGENT_WAIT, KEYAGENT_DONE, KEYAGENT_FAILED };
 
 typedef VEC(struct bytes) public_keys;
 
-void keyagent_open(struct keyagent *agent);
+void keyagent_open(struct keyagent *agent, const char *path); /* which may be NULL */
 void keyagent_close(struct keyagent *agent);
 
 /* Call these again, with the same arguments, for as long as they say to wait. */

@@ -9,6 +9,8 @@ enum link_fault {
     LINK_ENDED, /* the command closed its output */
     LINK_FAILED,
     LINK_TURNED_AWAY, /* before any login, as by an sshd at its MaxStartups: worth another try */
+    LINK_UNABLE,      /* this kind of link cannot do what it takes; another might */
+    LINK_DENIED,      /* likewise, for want of a login or a host key */
     LINK_REFUSED,     /* one side does not trust the other */
 };
 
@@ -18,6 +20,7 @@ struct link_handler {
     void (*data)(void *owner, const char *bytes, size_t len);
     void (*noise)(void *owner, const char *bytes, size_t len); /* standard error */
     void (*closed)(void *owner, enum link_fault fault, const char *why);
+    void (*carrier)(void *owner, const char *client, const char *why); /* where there is a choice */
 };
 
 struct link_request {
@@ -25,6 +28,7 @@ struct link_request {
     const char *command; /* for the login shell */
     const struct link_handler *handler;
     void *owner;
+    const char *asker; /* says who is asking, should logging in raise a question */
 };
 
 struct link {

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* Servers hang up after a few wrong keys, so one that has worked is tried before the others. */
 static struct buf proven_key;
@@ -14,16 +16,17 @@ struct key_file {
     const char *obstacle; /* why libssh2 cannot use it, or NULL */
 };
 
-void login_init(struct login *login, struct arena *arena, const char *user, const char *identity)
+void login_init(struct login *login, struct arena *arena, const struct ssh_settings *settings)
 {
-    *login = (struct login){.arena = arena, .user = user, .identity = identity, .agent.fd = -1};
+    *login = (struct login){.arena = arena, .settings = settings, .agent.fd = -1};
 }
 
 static bool inspect(struct arena *arena, const char *path, struct key_file *file)
 {
     static const char begin[] = "BEGIN OPENSSH PRIVATE KEY-----", magic[] = "openssh-key-v1";
     struct buf text = {0};
-    bool exists = file_read(path_resolve(arena, "/", path), 1 << 20, &text);
+    struct stat info;
+    bool exists = file_read(path, 1 << 20, &text);
     const char *pem = buf_text(&text), *body = strstr(pem, begin);
     bool locked = strstr(pem, "ENCRYPTED"), rsa = strstr(pem, "BEGIN RSA");
     *file = (struct key_file){bytes_of("")};
@@ -43,11 +46,12 @@ static bool inspect(struct arena *arena, const char *path, struct key_file *file
     }
     if (!strstr(pem, "PRIVATE KEY"))
         file->obstacle = "is not a private key";
+    else if (stat(path, &info) == 0 && info.st_uid == getuid() && info.st_mode & 077)
+        file->obstacle = "can be read by others";
     else if (locked)
-        file->obstacle = "has a passphrase, so load it with ssh-add";
+        file->obstacle = "has a passphrase";
     else if (rsa && !libssh2_version(0x010b00))
-        file->obstacle =
-            "is an RSA key, which this libssh2 can only use once ssh-add has loaded it";
+        file->obstacle = "is an RSA key";
     if (text.len)
         explicit_bzero(text.data, text.len);
     buf_free(&text);
@@ -85,28 +89,26 @@ static void add_file(struct login *login, const public_keys *in_agent, const cha
         add(login, (struct credential){file.key});
     else if (file.obstacle)
         vec_push(login->arena, &login->unusable,
-                 arena_printf(login->arena, "; %s %s", path, file.obstacle));
+                 arena_printf(login->arena, ", and %s %s", path, file.obstacle));
     else
         add(login, (struct credential){file.key, path});
 }
 
 static bool list_credentials(struct login *login)
 {
-    static const char *const usual[] = {"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"};
+    const struct ssh_settings *settings = login->settings;
     public_keys in_agent = {0};
     if (login->agent.fd < 0)
-        keyagent_open(&login->agent);
+        keyagent_open(&login->agent, settings->agent_socket);
     if (keyagent_list(&login->agent, login->arena, &in_agent) == KEYAGENT_WAIT)
         return false;
-    if (login->identity)
-        add_file(login, &in_agent, login->identity);
+    vec_each(path, &settings->identities)
+        add_file(login, &in_agent, *path);
     vec_each(key, &in_agent) {
-        const char *type = sshdata_key_type(login->arena, *key);
-        if (!strchr(type, '@')) /* a certificate or a hardware key, which libssh2 cannot present */
+        /* With an @ it is a certificate or a hardware key, which libssh2 cannot present. */
+        if (!settings->identities_only && !strchr(sshdata_key_type(login->arena, *key), '@'))
             add(login, (struct credential){*key});
     }
-    for (int i = 0; i < COUNT(usual) && !login->identity; i++)
-        add_file(login, &in_agent, usual[i]);
     return login->listed = true;
 }
 
@@ -133,8 +135,8 @@ static int try_credential(struct login *login, LIBSSH2_SESSION *session,
                           const struct credential *credential)
 {
     if (credential->path)
-        return libssh2_userauth_publickey_fromfile(
-            session, login->user, NULL, path_resolve(login->arena, "/", credential->path), "");
+        return libssh2_userauth_publickey_fromfile(session, login->settings->user, NULL,
+                                                   credential->path, "");
     /* libssh2 takes the signature's algorithm from the key's type, and servers refuse SHA-1. */
     struct buf offered = {0};
     struct bytes rest = credential->key;
@@ -144,9 +146,9 @@ static int try_credential(struct login *login, LIBSSH2_SESSION *session,
     }
     buf_add(&offered, rest.at, rest.len);
     void *abstract = login;
-    int status =
-        libssh2_userauth_publickey(session, login->user, (const unsigned char *)offered.data,
-                                   offered.len, sign_with_agent, &abstract);
+    int status = libssh2_userauth_publickey(session, login->settings->user,
+                                            (const unsigned char *)offered.data, offered.len,
+                                            sign_with_agent, &abstract);
     buf_free(&offered);
     return status;
 }
@@ -166,11 +168,9 @@ static void explain(struct login *login, const char *methods, struct error *err)
             arena_printf(login->arena, "%d key%s of ssh-agent", from_agent, plural(from_agent)));
     const char *unusable = text_join(login->arena, &login->unusable, "");
     if (methods && !strstr(methods, "publickey"))
-        error_set(err,
-                  "login as %s refused: the server takes only %s, and rankmux logs in with keys",
-                  login->user, methods);
+        error_set(err, "login as %s refused: the server wants %s", login->settings->user, methods);
     else if (tried.len)
-        error_set(err, "login as %s refused (tried %s)%s", login->user,
+        error_set(err, "login as %s refused (tried %s)%s", login->settings->user,
                   text_join(login->arena, &tried, ", "),
                   *unusable ? unusable : "; install a key with ssh-copy-id, or name one with -i");
     else
@@ -202,8 +202,8 @@ enum login_result login_step(struct login *login, LIBSSH2_SESSION *session, stru
         }
     }
     /* Asking what the server would take is itself a try at logging in with nothing. */
-    const char *methods =
-        libssh2_userauth_list(session, login->user, (unsigned)strlen(login->user));
+    const char *methods = libssh2_userauth_list(session, login->settings->user,
+                                                (unsigned)strlen(login->settings->user));
     if (libssh2_userauth_authenticated(session))
         return LOGIN_DONE;
     if (!methods && libssh2_session_last_errno(session) == LIBSSH2_ERROR_EAGAIN)

@@ -1,8 +1,9 @@
-/* Logging in with keys: the stated one, then those of ssh-agent, then the usual files. */
+/* Logging in with keys: the configured ones, then the rest of ssh-agent's. It asks nothing. */
 #pragma once
 
 #include "base/error.h"
 #include "link/keyagent.h"
+#include "link/sshconfig.h"
 
 #include <libssh2.h>
 
@@ -13,7 +14,7 @@ struct credential {
 
 struct login {
     struct arena *arena;
-    const char *user, *identity;
+    const struct ssh_settings *settings;
     struct keyagent agent;
     bool listed;
     VEC(struct credential) credentials;
@@ -23,7 +24,7 @@ struct login {
 
 enum login_result { LOGIN_WAIT, LOGIN_DONE, LOGIN_REFUSED, LOGIN_BROKEN };
 
-void login_init(struct login *login, struct arena *arena, const char *user, const char *identity);
+void login_init(struct login *login, struct arena *arena, const struct ssh_settings *settings);
 
 /* While this says to wait, wait for the server, and for `agent.fd` if `agent.asked`. */
 enum login_result login_step(struct login *login, LIBSSH2_SESSION *session, struct error *err);

@@ -7,6 +7,7 @@
 #include "link/ssh.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "link/dial.h"
 #include "link/hostkeys.h"
 #include "link/login.h"
@@ -26,7 +27,7 @@ enum stage { DIALLING, HANDSHAKE, LOGIN, OPENING, STARTING, STREAMING, OVER };
 struct ssh_link {
     struct link link;
     struct link_request request;
-    struct ssh_target target;
+    const struct ssh_settings *settings;
     struct arena arena;
     enum stage stage;
 
@@ -95,47 +96,45 @@ static void watch(struct ssh_link *self, uv_poll_t *poll, int fd, int events)
         uv_poll_stop(poll);
 }
 
-static bool accept_host_key(struct ssh_link *self, struct error *why)
+/* If not, `fault` says whether the ssh program might, by checking more or by asking. */
+static bool accept_host_key(struct ssh_link *self, enum link_fault *fault, struct error *why)
 {
+    enum strictness strictness = self->settings->strictness;
     struct bytes key = {0};
     key.at = libssh2_session_hostkey(self->session, &key.len, NULL);
-    switch (hostkeys_judge(&self->arena, &self->known, key, why)) {
-    case HOSTKEY_KNOWN:
+    enum hostkey_verdict verdict = hostkeys_judge(&self->arena, &self->known, key, why);
+    bool open_question =
+        verdict == HOSTKEY_UNCHECKABLE || (verdict == HOSTKEY_UNKNOWN && strictness == STRICT_ASK);
+    *fault = open_question ? LINK_DENIED : LINK_REFUSED;
+    if (verdict == HOSTKEY_UNKNOWN && strictness >= STRICT_ACCEPT_NEW) {
+        hostkeys_record(&self->arena, self->settings, &self->known, key);
         return true;
-    case HOSTKEY_UNKNOWN:
-        return self->target.accept_unknown_key &&
-               (hostkeys_record(&self->arena, &self->known, key, why) ||
-                self->target.accept_changed_key);
-    case HOSTKEY_REVOKED:
-        return false;
-    default:
-        return self->target.accept_changed_key;
     }
+    return verdict == HOSTKEY_KNOWN || (verdict == HOSTKEY_CHANGED && strictness == STRICT_NO);
 }
 
 /* libssh2 takes any first line for the greeting, even sshd's "Exceeded MaxStartups". */
 static bool was_greeted(struct ssh_link *self)
 {
     const char *banner = libssh2_session_banner_get(self->session);
-    return banner && strncmp(banner, "SSH-", strlen("SSH-")) == 0;
+    return banner && text_starts(banner, "SSH-");
 }
 
 static void shake_hands(struct ssh_link *self)
 {
     struct error why;
+    enum link_fault fault;
     int status = libssh2_session_handshake(self->session, self->fd);
     if (status == LIBSSH2_ERROR_EAGAIN)
         return;
-    if (status == 0 && accept_host_key(self, &why))
+    if (status == 0 && accept_host_key(self, &fault, &why))
         enter(self, LOGIN, "logging in");
     else if (status == 0)
-        end(self, LINK_REFUSED, why.text);
+        end(self, fault, why.text);
     else if (!was_greeted(self))
         end(self, LINK_TURNED_AWAY, "it hung up without an SSH greeting; is that sshd's port?");
     else if (status == LIBSSH2_ERROR_KEX_FAILURE)
-        end(self, LINK_FAILED,
-            "no algorithms in common: the server needs an ed25519 or ECDSA host key, "
-            "an AES-CTR cipher and an hmac-sha2 MAC");
+        end(self, LINK_UNABLE, "no algorithms in common");
     else
         end_by_library(self, "exchanging keys");
 }
@@ -153,7 +152,7 @@ static void log_in(struct ssh_link *self)
     if (result == LOGIN_DONE)
         enter(self, OPENING, "waiting for the login shell");
     else if (result == LOGIN_REFUSED)
-        end(self, LINK_REFUSED, why.text);
+        end(self, LINK_DENIED, why.text);
     else
         end_by_library(self, "logging in");
 }
@@ -268,7 +267,19 @@ static LIBSSH2_RECV_FUNC(receive_bytes)
     return self->stage == STREAMING ? -EAGAIN : -ECONNRESET;
 }
 
-static void configure(struct ssh_link *self)
+/* libssh2 1.10 drops a name that it lacks with an overlapping memcpy, so it is never given one. */
+static bool prefer(struct ssh_link *self, int method, const char *ours, const char *allowed)
+{
+    strings known = {0};
+    known.len = libssh2_session_supported_algs(self->session, method, &known.at);
+    const char *usable = sshconfig_narrow(&self->arena, ours, text_join(&self->arena, &known, ","));
+    libssh2_free(self->session, (void *)known.at);
+    usable = sshconfig_narrow(&self->arena, usable, allowed);
+    return *usable && libssh2_session_method_pref(self->session, method, usable) == 0;
+}
+
+/* False if the user allows none of the algorithms that libssh2 has and that are still sound. */
+static bool configure(struct ssh_link *self)
 {
     static const char key_exchanges[] =
         "curve25519-sha256,curve25519-sha256@libssh.org,ecdh-sha2-nistp256,ecdh-sha2-nistp384,"
@@ -280,13 +291,14 @@ static void configure(struct ssh_link *self)
     libssh2_session_set_blocking(session, 0);
     libssh2_session_callback_set(session, LIBSSH2_CALLBACK_SEND, (void *)queue_bytes);
     libssh2_session_callback_set(session, LIBSSH2_CALLBACK_RECV, (void *)receive_bytes);
-    libssh2_session_method_pref(session, LIBSSH2_METHOD_KEX, key_exchanges);
-    libssh2_session_method_pref(session, LIBSSH2_METHOD_HOSTKEY,
-                                hostkeys_preference(&self->arena, &self->known));
-    libssh2_session_method_pref(session, LIBSSH2_METHOD_CRYPT_CS, ciphers);
-    libssh2_session_method_pref(session, LIBSSH2_METHOD_CRYPT_SC, ciphers);
-    libssh2_session_method_pref(session, LIBSSH2_METHOD_MAC_CS, macs);
-    libssh2_session_method_pref(session, LIBSSH2_METHOD_MAC_SC, macs);
+    const struct ssh_settings *allowed = self->settings;
+    return prefer(self, LIBSSH2_METHOD_KEX, key_exchanges, allowed->key_exchanges) &&
+           prefer(self, LIBSSH2_METHOD_HOSTKEY, hostkeys_preference(&self->arena, &self->known),
+                  allowed->host_key_algorithms) &&
+           prefer(self, LIBSSH2_METHOD_CRYPT_CS, ciphers, allowed->ciphers) &&
+           prefer(self, LIBSSH2_METHOD_CRYPT_SC, ciphers, allowed->ciphers) &&
+           prefer(self, LIBSSH2_METHOD_MAC_CS, macs, allowed->macs) &&
+           prefer(self, LIBSSH2_METHOD_MAC_SC, macs, allowed->macs);
 }
 
 static void on_dialled(void *owner, int fd, const char *why)
@@ -298,8 +310,11 @@ static void on_dialled(void *owner, int fd, const char *why)
         end(self, LINK_FAILED, why ? why : "libssh2 could not be started");
         return;
     }
-    hostkeys_load(&self->arena, &self->known, self->target.hostname, self->target.port);
-    configure(self);
+    hostkeys_load(&self->arena, &self->known, self->settings);
+    if (!configure(self)) {
+        end(self, LINK_UNABLE, "none of the configured algorithms");
+        return;
+    }
     enter(self, HANDSHAKE, "waiting for sshd to answer");
     pump(self);
 }
@@ -342,14 +357,14 @@ static void close_link(struct link *link)
             uv_close(handles[i], release);
 }
 
-struct link *ssh_link_open(const struct link_request *request, const struct ssh_target *target)
+struct link *ssh_link_open(const struct link_request *request, const struct ssh_settings *settings)
 {
     struct ssh_link *self = xalloc(sizeof *self);
-    *self = (struct ssh_link){{send_bytes, close_link}, *request, *target, .fd = -1, .handles = 1};
+    *self = (struct ssh_link){{send_bytes, close_link}, *request, settings, .fd = -1, .handles = 1};
     self->request.command = arena_strdup(&self->arena, request->command);
-    login_init(&self->login, &self->arena, target->user, target->identity);
+    login_init(&self->login, &self->arena, settings);
     uv_idle_init(request->loop, &self->again);
     self->again.data = self;
-    self->dial = dial_start(request->loop, target->hostname, target->port, on_dialled, self);
+    self->dial = dial_start(request->loop, settings->hostname, settings->port, on_dialled, self);
     return &self->link;
 }

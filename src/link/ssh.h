@@ -2,13 +2,7 @@
 #pragma once
 
 #include "link/link.h"
+#include "link/sshconfig.h"
 
-/* The strings must outlast the link. */
-struct ssh_target {
-    const char *hostname, *user;
-    const char *identity; /* may be NULL */
-    int port;
-    bool accept_unknown_key, accept_changed_key;
-};
-
-struct link *ssh_link_open(const struct link_request *request, const struct ssh_target *target);
+/* `settings` must last until the link is closed. */
+struct link *ssh_link_open(const struct link_request *request, const struct ssh_settings *settings);

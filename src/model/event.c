@@ -17,6 +17,7 @@ const char *const reason_names[] = {
 const char *const event_names[] = {
     [EVENT_SUPERVISOR] = "supervisor",
     [EVENT_HOST] = "host",
+    [EVENT_CARRIER] = "carrier",
     [EVENT_NOTICE] = "notice",
     [EVENT_ROUND] = "round",
     [EVENT_ASSIGN] = "assign",

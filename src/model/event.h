@@ -32,6 +32,7 @@ enum reason {
 enum event_type {
     EVENT_SUPERVISOR, /* pid, epoch, text: the machine */
     EVENT_HOST,       /* host, host_status, text: the phase or trouble, detail: the boot, again */
+    EVENT_CARRIER,    /* host, text: the SSH client, detail: why that one */
     EVENT_NOTICE,     /* text */
     EVENT_ROUND,      /* text: the timestamp */
     EVENT_ASSIGN,     /* task, port, text: the workspace */

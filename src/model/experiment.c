@@ -29,7 +29,7 @@ bool host_is_local(const struct experiment *experiment, const struct host *host)
     const struct ssh_options *ssh = &experiment->ssh;
     return strcasecmp(experiment->launcher, "local") == 0 ||
            (strcmp(host->hostname, "localhost") == 0 && !host->port && !host->user && !ssh->port &&
-            !ssh->user);
+            !ssh->user && !ssh->jump);
 }
 
 bool experiment_forwards(const struct experiment *experiment, const char *variable)

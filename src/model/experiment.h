@@ -38,7 +38,8 @@ enum placement { PLACE_FILL, PLACE_SPREAD };
 enum on_failure { STOP_ALL, RESTART_ALL, RESTART_TASK, CONTINUE };
 enum on_host_lost { LOST_WAIT, LOST_STOP, LOST_REPLACE };
 enum hostfile_format { FORMAT_AUTO, FORMAT_MPICH, FORMAT_MXNET };
-enum host_key_check { HOST_KEY_YES, HOST_KEY_ACCEPT_NEW, HOST_KEY_NO };
+enum ssh_client { CLIENT_AUTO, CLIENT_LIBSSH2, CLIENT_OPENSSH };
+enum host_key_check { HOST_KEY_AUTO, HOST_KEY_ASK, HOST_KEY_YES, HOST_KEY_ACCEPT_NEW, HOST_KEY_NO };
 
 struct role {
     const char *name;
@@ -54,8 +55,8 @@ struct role {
 };
 
 struct ssh_options {
-    const char *user, *identity;
-    int port, fanout, host_key_check;
+    const char *user, *identity, *config, *jump;
+    int port, fanout, host_key_check, client;
     int64_t connect_timeout;
 };
 

@@ -47,9 +47,12 @@ const struct key keys[] = {
     {"tty", 0, ROLE(tty), KEY_BOOL, "yes|no", "yes", "give tasks a terminal, not a pipe"},
 
     {"user", 'l', SSH(user), KEY_TEXT, "USER", NULL, "log in as this user"},
-    {"port", 'p', SSH(port), KEY_NUMBER, "PORT", NULL, "the SSH port (22)", 1, 65535},
+    {"port", 'p', SSH(port), KEY_NUMBER, "PORT", NULL, "the SSH port", 1, 65535},
     {"identity", 'i', SSH(identity), KEY_PATH, "FILE", NULL, "a private key to try first"},
-    {"host_key_check", 0, SSH(host_key_check), KEY_CHOICE, "yes|accept-new|no", "yes", "what to do about an unknown host key"},
+    {"host_key_check", 0, SSH(host_key_check), KEY_CHOICE, "auto|ask|yes|accept-new|no", "auto", "what to do about an unknown host key"},
+    {"config", 'F', SSH(config), KEY_PATH, "FILE", NULL, "another ssh configuration file"},
+    {"jump", 'J', SSH(jump), KEY_TEXT, "HOST", NULL, "go through this host, as with ssh -J"},
+    {"client", 0, SSH(client), KEY_CHOICE, "auto|libssh2|openssh", "auto", "what carries the links"},
     {"connect_timeout", 0, SSH(connect_timeout), KEY_DURATION, "TIME", "15s", "to reach a host and start its agent", 1},
     {"fanout", 0, SSH(fanout), KEY_NUMBER, "N", "64", "how many hosts log in at once", 1, 16384},
 };

@@ -29,6 +29,8 @@ void state_free(struct state *state)
     for (int i = 0; state->run && i < state->run->experiment.hosts.len; i++) {
         free(state->hosts[i].detail);
         free(state->hosts[i].boot);
+        free(state->hosts[i].client);
+        free(state->hosts[i].client_reason);
         free(state->hosts[i].address);
         free(state->hosts[i].interface);
     }
@@ -143,6 +145,10 @@ static void apply_to_host(struct state *state, struct host_state *host, const st
         set_host_status(state, host, event->host_status, event->text);
         if (event->detail && !text_equal(host->boot, event->detail))
             note_boot(state, event->host, event->detail);
+        break;
+    case EVENT_CARRIER:
+        replace_string(&host->client, event->text);
+        replace_string(&host->client_reason, event->detail);
         break;
     case EVENT_READY:
         host->ready = true;
@@ -333,6 +339,14 @@ bool task_failed(const struct task_state *task)
 bool host_is_down(const struct host_state *host)
 {
     return host->status != HOST_UP && host->status != HOST_CONNECTING;
+}
+
+const char *state_client(const struct state *state, int host)
+{
+    const struct experiment *experiment = &state->run->experiment;
+    if (host_is_local(experiment, &experiment->hosts.at[host]))
+        return NULL;
+    return experiment->ssh.client == CLIENT_OPENSSH ? "openssh" : state->hosts[host].client;
 }
 
 const char *state_address(const struct state *state, int host)

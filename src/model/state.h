@@ -43,6 +43,7 @@ struct host_state {
     int status;
     char *detail; /* the phase of connecting, or the trouble */
     char *boot;
+    char *client, *client_reason; /* where the link is by SSH */
     char *address, *interface;
     int tasks;
     bool ready;    /* for this round */
@@ -100,6 +101,9 @@ bool task_alive(const struct task_state *task);
 bool task_failed(const struct task_state *task);
 
 bool host_is_down(const struct host_state *host);
+
+/* "libssh2" or "openssh"; NULL for this machine, or while that is not known. */
+const char *state_client(const struct state *state, int host);
 
 /* Where its peers reach a host; NULL until that is known. */
 const char *state_address(const struct state *state, int host);

@@ -174,6 +174,12 @@ static bool check_keys(const struct experiment *experiment, struct error *err)
     if (ssh->identity && access(ssh->identity, R_OK) != 0)
         return fail(err, "%s: %s: %s", pairs_get(origins, "identity"), ssh->identity,
                     strerror(errno));
+    if (ssh->config && access(ssh->config, R_OK) != 0)
+        return fail(err, "%s: %s: %s", pairs_get(origins, "config"), ssh->config, strerror(errno));
+    if (ssh->jump && (ssh->jump[0] == '-' || strstr(ssh->jump, ",-") ||
+                      !text_only(ssh->jump, LETTERS DIGITS "._-@:,[]/")))
+        return fail(err, "%s: jump must be [user@]host[:port], or a comma list of them",
+                    pairs_get(origins, "jump"));
     return true;
 }
 

@@ -1,7 +1,7 @@
 /* What hosts and users say, turned into events. */
 #include "supervisor/steps.h"
 
-#include "base/clock.h"
+#include "base/text.h"
 
 #include <signal.h>
 
@@ -10,6 +10,24 @@ void machine_host_phase(struct machine *m, int host, const char *phase)
     if (m->state->hosts[host].status == HOST_CONNECTING)
         machine_record(m,
                        HOST_EVENT(EVENT_HOST, host, .host_status = HOST_CONNECTING, .text = phase));
+}
+
+void machine_host_carrier(struct machine *m, int host, const char *client, const char *why)
+{
+    const struct host_state *known = &m->state->hosts[host];
+    if (!text_equal(known->client, client) || !text_equal(known->client_reason, why))
+        machine_record(m, HOST_EVENT(EVENT_CARRIER, host, .text = client, .detail = why));
+}
+
+void machine_retry_logins(struct machine *m)
+{
+    for (int host = 0; host < m->state->run->experiment.hosts.len; host++) {
+        const struct host_state *known = &m->state->hosts[host];
+        if (host_is_down(known))
+            m->contacts[host].redial = 0;
+        if (known->status == HOST_NEEDS_AUTH && known->occupied)
+            machine_record(m, HOST_EVENT(EVENT_HOST, host, .host_status = HOST_CONNECTING));
+    }
 }
 
 static void note_problem(struct machine *m, int host, const char *problem)

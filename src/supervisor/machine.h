@@ -68,6 +68,10 @@ void machine_start(struct machine *m, int pid, const char *machine_name);
 void machine_free(struct machine *m);
 
 void machine_host_phase(struct machine *m, int host, const char *phase);
+void machine_host_carrier(struct machine *m, int host, const char *client, const char *why);
+
+/* Someone has come who can answer what the hosts that need a login ask. */
+void machine_retry_logins(struct machine *m);
 void machine_host_down(struct machine *m, int host, bool refused, const char *why);
 
 /* Times in a report must be in the machine's own terms. A MSG_GAP or MSG_END must be in the log. */

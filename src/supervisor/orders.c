@@ -80,6 +80,7 @@ void orders_carry_out(struct supervisor *s, const struct order *order)
         return;
     case ORDER_DISCONNECT:
         fleet_disconnect(s->fleet, order->host);
+        questions_settle(&s->questions, order->host, false);
         return;
     case ORDER_PREPARE:
         prepare(s, order->host);

@@ -7,6 +7,7 @@
 #include "store/log.h"
 #include "store/rundir.h"
 #include "supervisor/machine.h"
+#include "supervisor/questions.h"
 
 /* A task's output on its way into the log. */
 struct intake {
@@ -24,6 +25,7 @@ struct supervisor {
     struct machine machine;
     struct fleet *fleet;
     struct control_server server;
+    struct questions questions;
     struct intake *intakes;
     VEC(const char *) hooks; /* events for on_event, once they are stored */
 
@@ -35,6 +37,9 @@ struct supervisor {
 
 /* The machine, with its clock set. */
 struct machine *supervisor_machine(struct supervisor *s);
+
+/* Begins to serve the control socket. */
+void requests_start(struct supervisor *s, uv_loop_t *loop);
 
 /* Carries out one of the machine's orders. */
 void orders_carry_out(struct supervisor *s, const struct order *order);

@@ -6,11 +6,10 @@
 #include "launcher/launcher.h"
 #include "supervisor/parts.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -44,9 +43,17 @@ static void on_phase(void *owner, int host, const char *phase)
     s->must_step = true;
 }
 
+static void on_carrier(void *owner, int host, const char *client, const char *why)
+{
+    struct supervisor *s = owner;
+    machine_host_carrier(supervisor_machine(s), host, client, why);
+    s->must_step = true;
+}
+
 static void on_down(void *owner, int host, bool refused, const char *why)
 {
     struct supervisor *s = owner;
+    questions_settle(&s->questions, host, false);
     machine_host_down(supervisor_machine(s), host, refused, why);
     s->must_step = true;
 }
@@ -67,39 +74,14 @@ static void on_message(void *owner, int host, const struct message *message)
         if (heard.report.exited)
             heard.report.exited = m->now - fleet_age(s->fleet, host, heard.report.exited);
     }
+    if (heard.type == MSG_HELLO)
+        questions_settle(&s->questions, host, true);
     if (heard.type == MSG_REFUSED) {
         fputs("a later supervisor has taken this run over\n", stderr);
         s->quitting = true;
     }
     machine_hear(m, host, &heard);
     s->must_step = true;
-}
-
-static void on_request(void *owner, const struct request *request, struct reply *reply)
-{
-    struct supervisor *s = owner;
-    struct machine *m = supervisor_machine(s);
-    bool *chosen = request->tasks ? xalloc((size_t)s->dir->run.tasks.len) : NULL;
-    if (chosen && !state_select(m->state, request->tasks, chosen, &reply->error))
-        reply->code = EXIT_USAGE;
-    else if (request->type == REQUEST_KILL)
-        reply->code =
-            machine_kill(m, chosen, request->now, request->code, &reply->error) ? 0 : EXIT_CANNOT;
-    else if (request->type == REQUEST_RESTART)
-        reply->code = machine_restart(m, chosen, &reply->error) ? 0 : EXIT_CANNOT;
-    else if (request->type == REQUEST_SIGNAL)
-        reply->code = machine_signal(m, chosen, request->signal, &reply->error) ? 0 : EXIT_CANNOT;
-    else
-        s->quitting = true;
-    free(chosen);
-    s->must_step = true;
-    if (reply->code == 0 && !s->quitting && !journal_flush(&s->journal)) {
-        error_set(&reply->error,
-                  "that is under way, but cannot be confirmed or remembered: %s/" RUNDIR_EVENTS
-                  ": %s",
-                  s->dir->path, strerror(errno));
-        reply->code = EXIT_CANNOT;
-    }
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -156,6 +138,8 @@ static void step(struct supervisor *s)
     vec_each(event, &s->hooks)
         hook_run(s->dir, *event);
     s->hooks.len = 0;
+    int64_t question_due = questions_step(&s->questions, fleet_dialling(s->fleet), m->now);
+    m->wake = LESSER(m->wake, question_due);
     uv_update_time(s->timer.loop);
     if (m->wake == NEVER)
         uv_timer_stop(&s->timer);
@@ -205,13 +189,13 @@ static bool open_run(struct supervisor *s, const char *path, struct error *err)
 
 static bool start(struct supervisor *s, uv_loop_t *loop, struct error *err)
 {
-    static const struct fleet_handler handler = {on_phase, on_message, on_down};
+    static const struct fleet_handler handler = {on_phase, on_carrier, on_message, on_down};
     const struct run *run = &s->dir->run;
     const struct launcher *launcher = launcher_find(run->experiment.launcher, err);
-    s->server = (struct control_server){.serve = on_request, .owner = s};
+
     if (!launcher)
         return false;
-    control_server_start(&s->server, loop, CONTROL_LISTENER_FD);
+    requests_start(s, loop);
     s->clock_base = clock_wall() - clock_steady();
     s->machine = (struct machine){.state = &s->dir->state, .record = on_event, .owner = s};
     machine_start(supervisor_machine(s), getpid(), this_machine());

@@ -4,7 +4,17 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import RANKMUX, SYSTEM_PATH, Cluster, Sshd, Terminal, User, keygen, sanitizer_options
+from harness import (
+    RANKMUX,
+    SYSTEM_PATH,
+    Cluster,
+    Sshd,
+    Terminal,
+    User,
+    keygen,
+    need,
+    sanitizer_options,
+)
 
 
 def assert_no_reports(directory):
@@ -43,7 +53,13 @@ def rmx(scratch):
 @pytest.fixture
 def make_sshd(rmx, scratch):
     servers = []
-    (rmx.home / ".ssh").mkdir()
+    # ssh finds its files by the password file, so it is told of this home.
+    files = f"UserKnownHostsFile {rmx.home}/.ssh/known_hosts\nGlobalKnownHostsFile none"
+    rmx.write(".ssh/config", f"{files}\nIdentityFile {rmx.home}/.ssh/id_ed25519\n")
+    rmx.write("bin/ssh", f'#!/bin/sh\nexec {need("ssh")} -F {rmx.home}/.ssh/config "$@"\n').chmod(
+        0o755
+    )
+    rmx.env["PATH"] = f"{rmx.home}/bin:{rmx.env['PATH']}"
 
     def make(**options):
         servers.append(Sshd(scratch / f"sshd{len(servers)}", rmx, **options))

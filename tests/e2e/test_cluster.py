@@ -157,9 +157,7 @@ def test_with_every_host_out_of_reach_it_waits(cluster, ml):
     try:
         until(lambda: ml.host_states() == cut_off)
         past_host_timeout = time.monotonic() + 4
-        until(
-            lambda: ml.host_states() != cut_off or time.monotonic() > past_host_timeout
-        )
+        until(lambda: ml.host_states() != cut_off or time.monotonic() > past_host_timeout)
         assert ml.host_states() == cut_off
     finally:
         cluster.sh("head", "ip link set eth0 up")
@@ -256,3 +254,24 @@ def test_a_full_disk_here(cluster, small_disk, ml, freed):
     (lost,) = ml.tasks("lost_bytes")
     assert (lost == 0) == freed
     assert ml("logs", "--raw").out == expected[: len(expected) - lost]
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "mount -t tmpfs -o noexec,mode=1777 none /var/tmp",
+        "mount -t tmpfs -o size=4k,mode=1777 none /var/tmp",
+        "mount -t tmpfs none /var/tmp; install -d -m 777 -o other /var/tmp/rankmux-4100",
+        "mount -t tmpfs none /var/tmp; ln -s /home/ml /var/tmp/rankmux-4100",
+    ],
+)
+def test_an_unfit_directory_is_passed_over(cluster, ml, obstacle):
+    cluster.sh("node3", obstacle)
+    try:
+        assert ml.shell("echo $TORCHELASTIC_ERROR_FILE", "-w", "node3").out.startswith(
+            "[worker.0] /tmp/rankmux-4100/"
+        )
+        assert "as node_dir" in ml.shell("true", "-w", "node3", "--node-dir=/var/tmp", code=125).err
+        assert cluster.sh("node3", "find /var/tmp -type f") == ""
+    finally:
+        cluster.sh("node3", "umount -l /var/tmp")

@@ -1,4 +1,4 @@
-"""Logging in to real OpenSSH servers on loopback."""
+"""Links to real OpenSSH servers on loopback, mostly by libssh2 alone."""
 
 import socket
 import subprocess
@@ -18,7 +18,8 @@ def ssh_agent(rmx, scratch):
 
 
 def over(rmx, server, *flags, code=0):
-    return rmx.shell('test -n "$SSH_CONNECTION"', "-w", server.host, *flags, code=code).err
+    flags = ["--client=libssh2", "-w", server.host, *flags]
+    return rmx.shell('test -n "$SSH_CONNECTION"', *flags, code=code).err
 
 
 @pytest.mark.parametrize("kind", ["ed25519", "ecdsa"])
@@ -44,11 +45,12 @@ def test_a_key_only_in_ssh_agent(rmx, make_sshd, ssh_agent, scratch, kind):
     over(rmx, server)
 
 
-def test_a_locked_key_says_what_to_do(rmx, make_sshd):
+def test_without_a_terminal_a_locked_key_is_no_hang(rmx, make_sshd):
     server = make_sshd()
     server.trust()
     server.allow(keygen(rmx.home / ".ssh" / "id_ed25519", passphrase="secret"))
-    assert "has a passphrase, so load it with ssh-add" in over(rmx, server, code=125)
+    assert "id_ed25519 has a passphrase" in over(rmx, server, code=125)
+    assert "login needs a key's passphrase" in over(rmx, server, "--client=auto", code=125)
 
 
 def test_host_keys(rmx, make_sshd, login_key, scratch):
@@ -59,7 +61,7 @@ def test_host_keys(rmx, make_sshd, login_key, scratch):
     over(rmx, server, "--host-key-check=accept-new")
     over(rmx, server)
     server.trust(marker="@revoked ")
-    assert "revoked by ~/.ssh/known_hosts:2" in over(rmx, server, "--host-key-check=no", code=125)
+    assert f"revoked by {known}:2" in over(rmx, server, "--host-key-check=no", code=125)
     known.unlink()
     server.trust(keygen(scratch / "other"))
     assert "has CHANGED" in over(rmx, server, "--host-key-check=accept-new", code=125)
@@ -100,11 +102,12 @@ def test_a_chatty_login(rmx, trusted_sshd):
     assert "the agent did not start" in error and r"\x1b[32mWelcome 4242" in error
 
 
-def test_a_server_that_turns_connections_away(rmx, trusted_sshd):
+@pytest.mark.parametrize("client", ["libssh2", "openssh"])
+def test_a_server_that_turns_connections_away(rmx, trusted_sshd, client):
     server = trusted_sshd(options=["MaxStartups 2"])
     # One address in eight spellings is eight hosts.
     hosts = ",".join(f"127.0.0.{'0' * i}1:{server.port}" for i in range(8))
-    flags = ["--host-key-check=accept-new", "--connect-timeout=100s"]
+    flags = ["--host-key-check=accept-new", "--connect-timeout=100s", "--client", client]
     assert rmx.shell("echo $RANK", "-w", hosts, *flags).out.count("\n") == 8
 
 
@@ -124,3 +127,17 @@ def test_both_ways_through_rekeying(rmx, trusted_sshd):
 
 def test_a_missing_workdir(rmx, sshd):
     assert "workdir /nowhere: No such file" in over(rmx, sshd, "--workdir=/nowhere", code=125)
+
+
+@pytest.mark.parametrize("shell", ["dash", "zsh", "tcsh", "fish", "busybox"])
+def test_any_login_shell(rmx, trusted_sshd, scratch, shell):
+    login = need(shell)
+    if shell == "busybox":  # and its tools, whose head reads ahead
+        (scratch / "box").mkdir()
+        subprocess.run([login, "--install", "-s", scratch / "box"], check=True)
+        login = f"env PATH={scratch}/box sh"
+    server = trusted_sshd(options=[f'ForceCommand exec {login} -c "$SSH_ORIGINAL_COMMAND"'])
+    command = 'echo "$(echo one)!" >&2\n[[ -n two ]] && echo two! 2>&1'
+    for _ in ("uploaded", "cached"):
+        done = rmx.shell(command, "-w", server.host, "--node-dir=~/node")
+        assert done.out == "[worker.0] one!\n[worker.0] two!\n"

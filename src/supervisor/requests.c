@@ -1,0 +1,84 @@
+/* What viewers ask of the supervisor, and what it asks of them. */
+#include "supervisor/parts.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void command(struct supervisor *s, const struct request *request, struct reply *reply)
+{
+    struct machine *m = supervisor_machine(s);
+    struct error *err = &reply->error;
+    bool *chosen = request->tasks ? xalloc((size_t)s->dir->run.tasks.len) : NULL;
+    if (chosen && !state_select(m->state, request->tasks, chosen, err))
+        reply->code = EXIT_USAGE;
+    else if (request->type == REQUEST_KILL)
+        reply->code = machine_kill(m, chosen, request->now, request->code, err) ? 0 : EXIT_CANNOT;
+    else if (request->type == REQUEST_RESTART)
+        reply->code = machine_restart(m, chosen, err) ? 0 : EXIT_CANNOT;
+    else
+        reply->code = machine_signal(m, chosen, request->signal, err) ? 0 : EXIT_CANNOT;
+    free(chosen);
+    if (reply->code == 0 && !journal_flush(&s->journal)) {
+        error_set(err,
+                  "that is under way, but cannot be confirmed or remembered: %s/" RUNDIR_EVENTS
+                  ": %s",
+                  s->dir->path, strerror(errno));
+        reply->code = EXIT_CANNOT;
+    }
+}
+
+static bool take_question(struct supervisor *s, uint64_t asker, const struct request *request)
+{
+    int host = request->code;
+    if (!request->text || host < 0 || host >= s->dir->run.experiment.hosts.len)
+        return false;
+    fleet_hold(s->fleet, host, true);
+    questions_add(&s->questions, asker, host, request->text, supervisor_machine(s)->now);
+    return true;
+}
+
+static bool serve(void *owner, uint64_t viewer, const struct request *request, struct reply *reply)
+{
+    struct supervisor *s = owner;
+    s->must_step = true;
+    switch (request->type) {
+    case REQUEST_LISTEN:
+        machine_retry_logins(supervisor_machine(s));
+        return false;
+    case REQUEST_ANSWER:
+        questions_reply(&s->questions, request->text);
+        return false;
+    case REQUEST_ASK:
+        reply->code = EXIT_CANNOT;
+        return !take_question(s, viewer, request);
+    case REQUEST_QUIT:
+        s->quitting = true;
+        return true;
+    default:
+        command(s, request, reply);
+        return true;
+    }
+}
+
+static void answer(void *owner, uint64_t asker, int host, const char *text)
+{
+    struct supervisor *s = owner;
+    struct reply reply = {text ? 0 : EXIT_CANNOT};
+    error_set(&reply.error, "%s", text ? text : "");
+    control_server_reply(&s->server, asker, &reply);
+    fleet_hold(s->fleet, host, false);
+}
+
+static bool show(void *owner, const char *text, bool secret)
+{
+    struct supervisor *s = owner;
+    return control_server_ask(&s->server, text, secret);
+}
+
+void requests_start(struct supervisor *s, uv_loop_t *loop)
+{
+    s->questions = (struct questions){answer, show, s};
+    s->server = (struct control_server){.serve = serve, .owner = s};
+    control_server_start(&s->server, loop, CONTROL_LISTENER_FD);
+}
