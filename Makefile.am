@@ -1,7 +1,7 @@
 ARFLAGS = cr
 AM_CPPFLAGS = -D_GNU_SOURCE -DNCURSES_WIDECHAR=1 -DLIBSSH2_DISABLE_DEPRECATION -I$(srcdir)/src \
 	-DAGENT_PATH='"rankmux-agent"' -DAGENT_CPU='"$(AGENT_CPU)"' \
-	-DDEMO_PATH='"$(srcdir)/share/demo.py"'
+	-DSHARE_PATH='"$(srcdir)/share"'
 AM_CFLAGS = -std=c11 $(WARNINGS) $(SANITIZERS) $(DEPS_CFLAGS) $(CMOCKA_CFLAGS)
 
 bin_PROGRAMS = rankmux
@@ -23,8 +23,9 @@ agent_sources = \
 	src/agent/keeper.h src/agent/launch.c src/agent/launch.h src/agent/local.c \
 	src/agent/local.h src/agent/main.c src/agent/ports.c src/agent/ports.h \
 	src/agent/prepare.c src/agent/prepare.h src/agent/proc/network.c src/agent/proc/proc.h \
-	src/agent/proc/process.c src/agent/reaper.c src/agent/reaper.h src/agent/serve.c \
-	src/agent/serve.h src/agent/spool.c src/agent/spool.h src/agent/tree.c src/agent/tree.h
+	src/agent/proc/process.c src/agent/reaper.c src/agent/reaper.h src/agent/receive.c \
+	src/agent/receive.h src/agent/serve.c src/agent/serve.h src/agent/spool.c \
+	src/agent/spool.h src/agent/tree.c src/agent/tree.h
 
 noinst_LIBRARIES = librankmux.a
 librankmux_a_SOURCES = $(shared_sources) \
@@ -32,13 +33,13 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/model/keys.c src/model/keys.h src/model/run.c src/model/run.h src/model/select.c \
 	src/model/state.c src/model/state.h \
 	src/spec/apply.c src/spec/apply.h src/spec/hostline.c src/spec/hostline.h \
-	src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c src/spec/inifile.h \
-	src/spec/setting.c src/spec/setting.h src/spec/spec.c src/spec/spec.h \
+	src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c src/spec/inifile.h src/spec/roles.c \
+	src/spec/roles.h src/spec/setting.c src/spec/setting.h src/spec/spec.c src/spec/spec.h \
 	src/spec/textfile.c src/spec/textfile.h src/spec/value.c src/spec/value.h \
-	src/plan/framework.c src/plan/framework.h src/plan/frameworks/torch.c \
-	src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c src/plan/placement.h \
-	src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h src/plan/shell.c \
-	src/plan/shell.h \
+	src/plan/framework.c src/plan/framework.h src/plan/frameworks/torch.c src/plan/gpus.c \
+	src/plan/gpus.h src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c \
+	src/plan/placement.h src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h \
+	src/plan/shell.c src/plan/shell.h \
 	src/store/home.c src/store/home.h src/store/journal.c src/store/journal.h \
 	src/store/json.c src/store/json.h src/store/log.c src/store/log.h src/store/rundir.c \
 	src/store/rundir.h src/store/runfile.c src/store/runfile.h \
@@ -49,7 +50,9 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/link/link.h src/link/login.c src/link/login.h src/link/openssh.c src/link/openssh.h \
 	src/link/route.c src/link/route.h src/link/ssh.c src/link/ssh.h src/link/sshconfig.c \
 	src/link/sshconfig.h src/link/sshdata.c src/link/sshdata.h \
-	src/fleet/boot.c src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h \
+	src/fleet/boot.c src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h src/fleet/ignore.c \
+	src/fleet/ignore.h src/fleet/manifest.c src/fleet/manifest.h src/fleet/shipment.c \
+	src/fleet/shipment.h \
 	src/launcher/launcher.c src/launcher/launcher.h src/launcher/local.c src/launcher/ssh.c \
 	src/control/client.c src/control/client.h src/control/request.c src/control/request.h \
 	src/control/server.c src/control/server.h \
@@ -58,25 +61,36 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/supervisor/orders.c src/supervisor/parts.h src/supervisor/policy.c \
 	src/supervisor/questions.c src/supervisor/questions.h src/supervisor/requests.c \
 	src/supervisor/steps.h src/supervisor/supervisor.c src/supervisor/supervisor.h \
+	src/supervisor/supply.c \
 	src/ui/bars.c src/ui/draw.c src/ui/draw.h src/ui/fit.c src/ui/fit.h src/ui/help.c \
 	src/ui/keys.c src/ui/layout.c src/ui/layout.h src/ui/pane.c src/ui/pane.h src/ui/panes.c \
 	src/ui/screen.h src/ui/sidebar.c src/ui/terminal.c src/ui/terminal.h src/ui/ui.c \
 	src/ui/ui.h \
-	src/cmd/args.c src/cmd/attach.c src/cmd/attend.c src/cmd/attend.h src/cmd/demo.c \
-	src/cmd/help.c src/cmd/input.c src/cmd/input.h src/cmd/kill.c src/cmd/logs.c \
-	src/cmd/ls.c src/cmd/plan.c src/cmd/prompt.c src/cmd/prompt.h src/cmd/restart.c \
-	src/cmd/rm.c src/cmd/run.c src/cmd/say.c src/cmd/say.h src/cmd/signal.c src/cmd/status.c \
-	src/cmd/summary.c src/cmd/summary.h src/cmd/supervise.c src/cmd/tail.c src/cmd/tail.h \
-	src/cmd/verb.h src/cmd/wait.c src/cmd/watch.c src/cmd/watch.h
+	src/cmd/agent.c src/cmd/args.c src/cmd/attach.c src/cmd/attend.c src/cmd/attend.h \
+	src/cmd/demo.c src/cmd/doctor.c src/cmd/help.c src/cmd/init.c src/cmd/input.c \
+	src/cmd/input.h src/cmd/kill.c src/cmd/logs.c src/cmd/ls.c src/cmd/plan.c \
+	src/cmd/prompt.c src/cmd/prompt.h src/cmd/restart.c src/cmd/rm.c src/cmd/run.c \
+	src/cmd/say.c src/cmd/say.h src/cmd/signal.c src/cmd/status.c src/cmd/summary.c \
+	src/cmd/summary.h src/cmd/supervise.c src/cmd/survey.c src/cmd/survey.h src/cmd/tail.c \
+	src/cmd/tail.h src/cmd/verb.h src/cmd/wait.c src/cmd/watch.c src/cmd/watch.h
 
-# The agent has a compiler of its own, and is built into rankmux, as the demo is.
+# The agent has a compiler of its own, and is built into rankmux, as two scripts are.
 rankmux-agent: $(agent_sources) $(shared_sources) Makefile
 	$(AM_V_GEN)$(AGENT_CC) -std=c11 -D_GNU_SOURCE -I$(srcdir)/src $(WARNINGS) $(AGENT_FLAGS) \
 	    -o $@ $(filter %.c,$^)
 
-src/fleet/boot.$(OBJEXT): rankmux-agent
+src/fleet/boot.$(OBJEXT): rankmux-agent $(arm_agent)
 src/cmd/demo.$(OBJEXT): share/demo.py
-CLEANFILES = rankmux-agent
+src/cmd/doctor.$(OBJEXT): share/doctor.sh
+CLEANFILES = rankmux-agent rankmux-agent-arm
+
+if ARM_AGENT
+AM_CPPFLAGS += -DARM_AGENT_PATH='"rankmux-agent-arm"'
+arm_agent = rankmux-agent-arm
+endif
+rankmux-agent-arm: $(agent_sources) $(shared_sources) Makefile
+	$(AM_V_GEN)$(ARM_AGENT_CC) -std=c11 -D_GNU_SOURCE -I$(srcdir)/src $(WARNINGS) $(STATIC_FLAGS) \
+	    -o $@ $(filter %.c,$^)
 
 dist_man_MANS = \
 	man/rankmux.1 man/rankmux.7 man/rankmux.ini.5
@@ -115,11 +129,12 @@ fuzz:
 .PHONY: chaos fuzz
 
 EXTRA_DIST = $(agent_sources) \
-	bootstrap pyproject.toml share/demo.py tests/e2e/conftest.py tests/e2e/harness.py \
-	tests/e2e/test_agent.py tests/e2e/test_chaos.py tests/e2e/test_cluster.py \
-	tests/e2e/test_input.py tests/e2e/test_login.py tests/e2e/test_policy.py \
-	tests/e2e/test_ssh.py tests/e2e/test_stopping.py tests/e2e/test_survival.py \
-	tests/e2e/test_tui.py tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c \
-	tests/fuzz/fuzz.h tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c \
-	tests/fuzz/run tests/fuzz/words tests/run tests/testbed \
+	bootstrap pyproject.toml share/demo.py share/doctor.sh tests/e2e/conftest.py \
+	tests/e2e/harness.py tests/e2e/test_agent.py tests/e2e/test_chaos.py \
+	tests/e2e/test_cluster.py tests/e2e/test_input.py tests/e2e/test_login.py \
+	tests/e2e/test_policy.py tests/e2e/test_shipping.py tests/e2e/test_ssh.py \
+	tests/e2e/test_stopping.py tests/e2e/test_survival.py tests/e2e/test_tui.py \
+	tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h \
+	tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/run \
+	tests/fuzz/words tests/run tests/testbed \
 	tests/fixtures

@@ -26,6 +26,7 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+STATIC_FLAGS="-Os -static -s -ffunction-sections -fdata-sections -Wl,--gc-sections,--fatal-warnings"
 AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, for testing only])])
 AC_ARG_VAR([AGENT_CC], [C compiler for the static agent that is sent to hosts])
@@ -40,7 +41,7 @@ AS_IF([test "$enable_sanitizers" = yes], [
   dnl musl makes an agent a tenth of the size, which is sent to every new host.
   AS_IF([test "$cross_compiling" != yes], [AC_CHECK_PROGS([AGENT_CC], [musl-gcc])])
   : ${AGENT_CC:=$CC}
-  AGENT_FLAGS="-Os -static -s -ffunction-sections -fdata-sections -Wl,--gc-sections,--fatal-warnings"
+  AGENT_FLAGS=$STATIC_FLAGS
   AC_MSG_CHECKING([whether $AGENT_CC links static programs])
   echo 'int main(void) { return 0; }' >conftest.c
   AS_IF([$AGENT_CC $AGENT_FLAGS -o conftest conftest.c >&AS_MESSAGE_LOG_FD 2>&1],
@@ -48,6 +49,14 @@ AS_IF([test "$enable_sanitizers" = yes], [
     [AC_MSG_RESULT([no])
      AC_MSG_ERROR([the agent must be static: install musl-tools, musl-gcc or glibc-static])])
 ])
+AC_ARG_VAR([ARM_AGENT_CC], [C compiler for a second agent, for aarch64 hosts; "no" for none])
+AS_IF([test "$host_cpu" != aarch64],
+  [AC_CHECK_PROGS([ARM_AGENT_CC], [aarch64-linux-musl-gcc aarch64-linux-gnu-gcc])])
+echo 'int main(void) { return 0; }' >conftest.c
+AM_CONDITIONAL([ARM_AGENT],
+  [test -n "$ARM_AGENT_CC" && $ARM_AGENT_CC -static -o conftest conftest.c >/dev/null 2>&1])
+
+AC_SUBST([STATIC_FLAGS])
 AC_SUBST([SANITIZERS])
 AC_SUBST([AGENT_FLAGS])
 

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -227,6 +228,10 @@ static bool start_task(struct keeper *k, struct error *err)
     struct launch launch;
     if (!launch_resolve(&k->arena, order, k->setup->scratch, &launch, err))
         return false;
+    const char *path =
+        order->file_name ? arena_printf(&k->arena, "%s/%s", k->setup->dir, order->file_name) : NULL;
+    if (path && order->file && !file_replace(path, order->file, strlen(order->file)))
+        return fail(err, "cannot write the script in %s: %s", k->setup->scratch, strerror(errno));
     launch_set(&k->arena, &launch, KEEPER_MARK, k->setup->mark);
     pid_t pid = launch_spawn(&k->arena, order, &launch, &k->output, err);
     if (pid < 0)

@@ -69,20 +69,13 @@ static const char *expand(struct arena *arena, const strings *env, const char *t
 static const char *select_from(struct arena *arena, const char *name, const char *have,
                                const char *wanted, struct error *err)
 {
-    if (!have)
-        return wanted;
-    strings all = text_split(arena, have, ","), places = text_split(arena, wanted, ",");
-    vec_each(place, &places) {
-        int64_t index;
-        if (!number_parse(*place, 0, all.len - 1, &index)) {
-            error_set(err,
-                      "there is no device %s within %s=%s; devices= counts from 0 in that list",
-                      *place, name, have);
-            return NULL;
-        }
-        *place = all.at[index];
-    }
-    return text_join(arena, &places, ",");
+    const char *selected = have ? list_select(arena, have, wanted) : wanted;
+    if (!selected)
+        error_set(
+            err,
+            "there are not so many GPUs: the tasks need numbers %s, counting from 0 within %s=%s",
+            wanted, name, have);
+    return selected;
 }
 
 static bool apply(struct arena *arena, struct launch *launch, const struct env_edit *edit,
@@ -102,6 +95,13 @@ static bool apply(struct arena *arena, struct launch *launch, const struct env_e
         value = select_from(arena, edit->name, have, value, err);
     if (!value)
         return false;
+    if (edit->op == ENV_ACTIVATE) {
+        const char *bin = arena_printf(arena, "%s/bin", value), *path = get(env, "PATH");
+        if (access(bin, X_OK) != 0)
+            return true;
+        launch_set(arena, launch, "PATH",
+                   arena_printf(arena, "%s:%s", bin, path ? path : "/usr/bin:/bin"));
+    }
     if (edit->op == ENV_SCRATCH)
         value = arena_printf(arena, "%s/%s", scratch, value);
     launch_set(arena, launch, edit->name, edit->op == ENV_UNSET ? NULL : value);
@@ -117,16 +117,27 @@ static bool can_enter(const char *path)
     return S_ISDIR(info.st_mode) && access(path, X_OK) == 0;
 }
 
+static const char *home_directory(void)
+{
+    const char *home = getenv("HOME");
+    return home && can_enter(home) ? home : "/";
+}
+
+static const char *expand_path(struct arena *arena, const strings *env, const char *template,
+                               struct error *err)
+{
+    const char *path = expand(arena, env, template, "workdir", err);
+    return !path || path[0] == '/' ? path : arena_printf(arena, "%s/%s", home_directory(), path);
+}
+
 static bool resolve_workdir(struct arena *arena, const struct wire_launch *order,
                             struct launch *launch, struct error *err)
 {
-    const char *home = getenv("HOME");
-    if (!home || !can_enter(home))
-        home = "/";
-    const char *wanted = expand(arena, &launch->env, order->workdir, "workdir", err);
+    const char *home = home_directory(),
+               *wanted = expand_path(arena, &launch->env, order->workdir, err);
+    launch->workdir = wanted;
     if (!wanted)
         return false;
-    launch->workdir = wanted[0] == '/' ? wanted : arena_printf(arena, "%s/%s", home, wanted);
     if (can_enter(launch->workdir))
         return true;
     if (order->workdir_stated)
@@ -137,8 +148,8 @@ static bool resolve_workdir(struct arena *arena, const struct wire_launch *order
     return true;
 }
 
-bool launch_resolve(struct arena *arena, const struct wire_launch *order, const char *scratch,
-                    struct launch *launch, struct error *err)
+static bool resolve_environment(struct arena *arena, const struct wire_launch *order,
+                                const char *scratch, struct launch *launch, struct error *err)
 {
     *launch = (struct launch){0};
     for (char **entry = environ; *entry && !order->fresh_env; entry++)
@@ -146,7 +157,22 @@ bool launch_resolve(struct arena *arena, const struct wire_launch *order, const 
     vec_each(edit, &order->env)
         if (!apply(arena, launch, edit, scratch, err))
             return false;
-    if (!resolve_workdir(arena, order, launch, err))
+    return true;
+}
+
+const char *launch_workdir(struct arena *arena, const struct wire_launch *order, struct error *err)
+{
+    struct launch launch;
+    return resolve_environment(arena, order, ".", &launch, err)
+               ? expand_path(arena, &launch.env, order->workdir, err)
+               : NULL;
+}
+
+bool launch_resolve(struct arena *arena, const struct wire_launch *order, const char *scratch,
+                    struct launch *launch, struct error *err)
+{
+    if (!resolve_environment(arena, order, scratch, launch, err) ||
+        !resolve_workdir(arena, order, launch, err))
         return false;
     launch_set(arena, launch, "PWD", launch->workdir);
     return true;

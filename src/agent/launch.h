@@ -14,6 +14,9 @@ struct launch {
 bool launch_resolve(struct arena *arena, const struct wire_launch *order, const char *scratch,
                     struct launch *launch, struct error *err);
 
+/* Where the task would start, whether or not that exists. NULL on failure. */
+const char *launch_workdir(struct arena *arena, const struct wire_launch *order, struct error *err);
+
 const char *launch_get(const struct launch *launch, const char *name);
 
 /* Sets a variable, or removes it if `value` is NULL. */

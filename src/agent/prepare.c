@@ -3,11 +3,28 @@
 #include "agent/address.h"
 #include "agent/launch.h"
 #include "agent/ports.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 static bool pick(int round, int preferred, int *port, struct error *err)
 {
     *port = ports_pick(round, preferred);
     return *port || fail(err, "no TCP port is free");
+}
+
+static const char *unused_gpus(struct arena *arena, int used)
+{
+    int count = 0;
+    strings devices = dir_list(arena, "/dev");
+    vec_each(name, &devices)
+        count += text_starts(*name, "nvidia") && text_only(*name + strlen("nvidia"), DIGITS);
+    if (used == 0 || count <= used || getenv("CUDA_VISIBLE_DEVICES"))
+        return NULL;
+    return arena_printf(
+        arena, "tasks for only %d of its %d GPUs; per_host = gpu starts one for each", used, count);
 }
 
 void prepare_task(const struct message *check, struct buf *out)
@@ -20,7 +37,7 @@ void prepare_task(const struct message *check, struct buf *out)
     if (launch_resolve(&arena, order, ".", &launch, &err) &&
         (!order->wants_port || pick(order->round, 0, &reply.checked.port, &err))) {
         reply.checked.workspace = launch.workdir;
-        reply.checked.notice = launch.notice;
+        reply.checked.notice = launch.notice ? launch.notice : unused_gpus(&arena, order->gpus);
     } else {
         reply.checked.error = err.text;
     }

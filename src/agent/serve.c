@@ -5,6 +5,7 @@
 #include "agent/local.h"
 #include "agent/prepare.h"
 #include "agent/proc/proc.h"
+#include "agent/receive.h"
 #include "base/clock.h"
 #include "base/file.h"
 
@@ -22,6 +23,7 @@ struct agent {
     struct attempts attempts;
     int listener, signals;
     bool finishing;
+    struct receiver receiver;
 
     struct door_link link;
     int64_t epoch, last_heard;
@@ -37,6 +39,7 @@ static void drop_link(struct agent *agent)
     door_close(&agent->link);
     inbox_free(&agent->in);
     buf_free(&agent->out);
+    receiver_reset(&agent->receiver);
     agent->more_output = false;
     for (struct attempt *attempt = agent->attempts.first; attempt; attempt = attempt->next)
         feed_follow(attempt, -1);
@@ -79,6 +82,7 @@ static void obey(struct agent *agent, struct message *message)
         prepare_task(message, &agent->out);
         break;
     case MSG_PREPARE:
+        receiver_reset(&agent->receiver);
         agent->finishing = false;
         prepare_host(&message->prepare, &agent->out);
         break;
@@ -98,7 +102,14 @@ static void obey(struct agent *agent, struct message *message)
         if (attempt)
             attempt_command(attempt, message);
         break;
+    case MSG_SYNC:
+    case MSG_ENTRY:
+    case MSG_PIECE:
+    case MSG_MARK:
+        receiver_take(&agent->receiver, message, &agent->out);
+        break;
     case MSG_FINISH:
+        receiver_reset(&agent->receiver);
         agent->finishing = true;
         for (attempt = all->first; attempt; attempt = attempt->next)
             attempt_command(attempt, &(struct message){MSG_STOP, .signal.number = SIGKILL});
@@ -202,6 +213,7 @@ void serve(const char *base, const char *id, int listener)
     static struct agent agent = {.link = {-1, -1, -1, 0}};
     agent.attempts = (struct attempts){.id = id, .dir = xprintf("%s/%s", base, id)};
     agent.listener = listener;
+    receiver_init(&agent.receiver, id);
     agent.signals = local_detach();
     flock(open(".", O_RDONLY | O_CLOEXEC), LOCK_SH | LOCK_NB); /* keeps systemd-tmpfiles away */
     attempts_recover(&agent.attempts);

@@ -1,6 +1,11 @@
 /* Files that are built into the program. */
 #pragma once
 
+#include <stddef.h>
+#include <stdint.h>
+
+#define EMBEDDED_SIZE(name) ((size_t)((uintptr_t)name##_end - (uintptr_t)(name)))
+
 /* Defines `name` and `name##_end` round the bytes of the file at `path`, a string literal. */
 #define EMBED(name, path)                            \
     __asm__(".pushsection .rodata\n" #name ":\n"     \

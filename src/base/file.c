@@ -88,6 +88,15 @@ strings dir_list(struct arena *arena, const char *path)
     return names;
 }
 
+const char *dir_identity(struct arena *arena, const char *path)
+{
+    struct stat info;
+    if (stat(arena_printf(arena, "%s/", path), &info) != 0)
+        return NULL;
+    return arena_printf(arena, "%llu %lld.%ld", (unsigned long long)info.st_ino,
+                        (long long)info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
+}
+
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
 {
     (void)info, (void)type, (void)walk;

@@ -19,6 +19,9 @@ bool dir_make(const char *path);
 /* The names in a directory, but for . and .., in no order; none if it cannot be read. */
 strings dir_list(struct arena *arena, const char *path);
 
+/* A text that is the same for one directory, even as other hosts see it. NULL if it is none. */
+const char *dir_identity(struct arena *arena, const char *path);
+
 /* Removes `path` and all below it, following no link. A missing one is no failure. */
 bool dir_remove(const char *path);
 

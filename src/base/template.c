@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 size_t variable_name_length(const char *text)
@@ -55,4 +56,33 @@ char *template_show(struct arena *arena, const char *template)
         buf_printf(&out, "${%s}", name.data);
     buf_free(&name);
     return buf_finish(&out, arena);
+}
+
+char *template_guess_path(struct arena *arena, const char *template)
+{
+    struct buf out = {0}, name = {0};
+    while (template_next(&template, &out, &name))
+        buf_puts(&out, getenv(name.data) ? getenv(name.data) : name.data);
+    buf_free(&name);
+    strings steps = text_split(arena, buf_finish(&out, arena), "/");
+    int kept = 0;
+    vec_each(step, &steps)
+        if (strcmp(*step, "..") == 0)
+            kept -= kept > 0;
+        else if (strcmp(*step, ".") != 0)
+            steps.at[kept++] = *step;
+    steps.len = kept;
+    return arena_printf(arena, "/%s", text_join(arena, &steps, "/"));
+}
+
+const char *list_select(struct arena *arena, const char *have, const char *places)
+{
+    strings all = text_split(arena, have, ","), chosen = text_split(arena, places, ",");
+    vec_each(place, &chosen) {
+        int64_t index;
+        if (!number_parse(*place, 0, all.len - 1, &index))
+            return NULL;
+        *place = all.at[index];
+    }
+    return text_join(arena, &chosen, ",");
 }

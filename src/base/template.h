@@ -25,6 +25,9 @@ bool template_next(const char **at, struct buf *plain, struct buf *name);
 /* The template as a person would read it: variables as ${NAME}, and no escapes. */
 char *template_show(struct arena *arena, const char *template);
 
+/* What a path would be on a host like this one, in one spelling, for comparing it with another. */
+char *template_guess_path(struct arena *arena, const char *template);
+
 /* These numbers are sent to agents, so they never change. */
 enum env_op {
     ENV_SET = 0,
@@ -33,7 +36,11 @@ enum env_op {
     ENV_REQUIRE = 3, /* change nothing, but fail unless it is set */
     ENV_SELECT = 4,  /* the value lists places in the comma list that the host has, if it has one */
     ENV_SCRATCH = 5, /* the value names a file in the attempt's own directory */
+    ENV_ACTIVATE = 6, /* if the host has VALUE/bin, set it and put that first on PATH */
 };
+
+/* What ENV_SELECT makes of the list `have`; NULL if a place is not in it. */
+const char *list_select(struct arena *arena, const char *have, const char *places);
 
 struct env_edit {
     int op;

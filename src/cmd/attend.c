@@ -19,6 +19,7 @@ struct attendance {
     struct watch *watch;
     struct arena arena;
     strings news;
+    const char *subject; /* of what is said about killing */
     bool *everyone;
     int interrupts;
     int64_t began, interrupted, next_progress;
@@ -43,10 +44,11 @@ static void on_event(void *context, const struct event *event)
 
 static void begin(struct attendance *a, struct watch *watch)
 {
-    *a = (struct attendance){.watch = watch, .began = clock_steady()};
+    *a = (struct attendance){
+        .watch = watch, .subject = watch->dir->run.name, .began = clock_steady()};
     a->next_progress = a->began + PROGRESS_LINE_MS;
     a->everyone = watch_select(watch, &watch->dir->run.arena, NULL);
-    if (pipe2(signal_pipe, O_CLOEXEC | O_NONBLOCK) == 0) {
+    if (signal_pipe[0] >= 0 || pipe2(signal_pipe, O_CLOEXEC | O_NONBLOCK) == 0) {
         sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal}, NULL);
         sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal}, NULL);
     }
@@ -65,8 +67,7 @@ static bool heed_signals(void *context)
         a->interrupted = clock_steady();
         control_ask(&a->watch->control,
                     &(struct request){REQUEST_KILL, .now = again, .code = 128 + number});
-        say(again ? "killing %s at once" : "killing %s; once more, and it gets no grace",
-            a->watch->dir->run.name);
+        say(again ? "killing %s at once" : "killing %s; once more for no grace", a->subject);
     }
     return a->interrupts < 2;
 }
@@ -152,6 +153,24 @@ int attend_until_started(struct watch *watch)
     if (await_start(watch, &code))
         puts(watch->dir->run.name);
     return code;
+}
+
+int attend_quietly(struct watch *watch)
+{
+    struct attendance a;
+    bool ok = true;
+    begin(&a, watch);
+    watch->dir->observe = NULL;
+    a.subject = "the checks";
+    sigaction(SIGHUP, &(struct sigaction){.sa_handler = on_signal},
+              NULL); /* nobody will come back */
+    while (ok && !watch->state->ended) {
+        show_progress(&a);
+        ok = attend(&a, false);
+    }
+    end(&a);
+    signal(SIGHUP, SIG_DFL);
+    return !ok ? EXIT_CANNOT : a.interrupts ? EXIT_INTERRUPTED : 0;
 }
 
 int attend_in_panes(struct watch *watch)

@@ -11,5 +11,8 @@ int attend_until_started(struct watch *watch);
 int attend_in_lines(struct watch *watch);
 int attend_in_panes(struct watch *watch);
 
+/* Shows only the progress of logging in. Returns 0 once the run has ended by itself. */
+int attend_quietly(struct watch *watch);
+
 /* After the TUI: prints the outcome or how to come back, and returns the run's code or 0. */
 int attend_part(struct watch *watch);

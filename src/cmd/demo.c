@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-EMBED(demo_script, DEMO_PATH);
+EMBED(demo_script, SHARE_PATH "/demo.py");
 
 static bool on_path(struct arena *arena, const char *program)
 {
@@ -31,9 +31,7 @@ static int run_demo(struct args *args)
         say("the demo is a Python script, and there is no python3 on PATH; install it");
         return EXIT_CANNOT;
     }
-    if (!dir_make(home) ||
-        !file_replace(script, demo_script,
-                      (size_t)((uintptr_t)demo_script_end - (uintptr_t)demo_script))) {
+    if (!dir_make(home) || !file_replace(script, demo_script, EMBEDDED_SIZE(demo_script))) {
         say("cannot write %s: %s; set RANKMUX_HOME to a directory of yours", script,
             strerror(errno));
         return EXIT_CANNOT;

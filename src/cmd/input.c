@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cmd/say.h"
+#include "fleet/manifest.h"
 #include "launcher/launcher.h"
 #include "plan/plan.h"
 #include "spec/spec.h"
@@ -39,6 +40,30 @@ static bool choose_launcher(struct experiment *experiment, struct error *err)
     return launcher != NULL;
 }
 
+static bool check_sync(struct run *run, struct error *err)
+{
+    struct experiment *experiment = &run->experiment;
+    struct manifest manifest = {0};
+    bool ok = manifest_scan(&manifest, experiment, err) ||
+              fail_at(err, "%s", pairs_get(&experiment->origins, "sync"));
+    int files = 0;
+    vec_each(entry, &manifest.entries)
+        files += !entry->directory;
+    vec_push(&run->arena, &experiment->remarks,
+             arena_printf(&run->arena, "sync: %d file%s, %s, from %s", files, plural(files),
+                          size_words(manifest.bytes).text, experiment->sync));
+    arena_free(&manifest.arena);
+    return ok;
+}
+
+bool input_counts_gpus(const struct run *run)
+{
+    vec_each(role, &run->experiment.roles)
+        if (role->per_host == PER_GPU)
+            return true;
+    return false;
+}
+
 int input_plan(struct args *args, struct run *run)
 {
     struct error err;
@@ -63,6 +88,11 @@ int input_plan(struct args *args, struct run *run)
           fail_at(&err, "%s", pairs_get(&experiment->origins, "launcher"))) ||
         !plan_make(run, &err))
         return complain(EXIT_USAGE, &err);
+    if (experiment->sync && !check_sync(run, &err))
+        return complain(EXIT_USAGE, &err);
+    if (input_counts_gpus(run))
+        vec_push(&run->arena, &experiment->remarks,
+                 "per_host = gpu: the hosts are asked at the start; here their slots stand in");
     vec_each(notice, &experiment->notices)
         say("%s", *notice);
     return 0;

@@ -17,5 +17,8 @@
 /* Returns 0, or an exit code once it has said what is wrong. Free the run's arena either way. */
 int input_plan(struct args *args, struct run *run);
 
+/* Whether the plan is provisional, since some role has per_host = gpu. */
+bool input_counts_gpus(const struct run *run);
+
 /* "4 tasks on 2 hosts" */
 const char *input_extent(struct arena *arena, const struct run *run);

@@ -12,8 +12,9 @@
 #include <unistd.h>
 
 static const struct verb *const verbs[] = {
-    &verb_run,  &verb_plan,    &verb_demo, &verb_ls,     &verb_attach, &verb_status,    &verb_logs,
-    &verb_wait, &verb_restart, &verb_kill, &verb_signal, &verb_rm,     &verb_supervise, NULL,
+    &verb_run,    &verb_plan,   &verb_doctor,    &verb_init,  &verb_demo,    &verb_ls,
+    &verb_attach, &verb_status, &verb_logs,      &verb_wait,  &verb_restart, &verb_kill,
+    &verb_signal, &verb_rm,     &verb_supervise, &verb_agent, NULL,
 };
 
 static const struct verb *find_verb(const char *name)

@@ -37,6 +37,12 @@ static void remove_variable(pairs *env, const char *name)
     env->len = kept;
 }
 
+static const char *select_shown(struct arena *arena, const char *have, const char *wanted)
+{
+    const char *selected = list_select(arena, have, wanted);
+    return selected && !strchr(have, '$') ? selected : wanted;
+}
+
 static void show_edit(struct arena *arena, const struct experiment *experiment,
                       const struct recipe *recipe, const struct env_edit *edit, pairs *env)
 {
@@ -48,6 +54,8 @@ static void show_edit(struct arena *arena, const struct experiment *experiment,
     if (edit->op == ENV_UNSET || edit->op == ENV_REQUIRE ||
         (edit->op == ENV_DEFAULT && (inherited || pairs_get(env, edit->name))))
         return;
+    if (edit->op == ENV_SELECT && pairs_get(env, edit->name))
+        value = select_shown(arena, pairs_get(env, edit->name), value);
     if (edit->op == ENV_SCRATCH)
         value = arena_printf(arena, "{node_dir}/%s", value);
     pairs_set(arena, env, edit->name, looks_secret(arena, edit->name) ? "********" : value);

@@ -1,6 +1,8 @@
 #include "cmd/attend.h"
 #include "cmd/input.h"
 #include "cmd/say.h"
+#include "cmd/survey.h"
+#include "plan/plan.h"
 #include "store/home.h"
 #include "ui/ui.h"
 
@@ -25,6 +27,13 @@ static int attend(struct args *args, struct watch *watch)
 static int start(struct args *args, struct run *run)
 {
     struct error err;
+    if (input_counts_gpus(run)) {
+        int code = survey_gpus(run);
+        if (code)
+            return code;
+        if (!plan_make(run, &err))
+            return complain(EXIT_USAGE, &err);
+    }
     const char *path = home_create_run(run, &err);
     if (!path)
         return complain(EXIT_CANNOT, &err);

@@ -63,7 +63,7 @@ static void print_hosts(struct arena *arena, const struct state *state)
         const char *note = host->retired  ? "replaced"
                            : host->detail ? host->detail
                                           : host->client_reason;
-        table_add(&table, "%s", state_client(state, i) ? state_client(state, i) : "-");
+        table_add(&table, "%s", host->client ? host->client : "-");
         table_add(&table, "%s", note ? note : "");
     }
     table_print(&table);

@@ -35,12 +35,11 @@ json_t *summary_json(const struct rundir *dir)
         const struct host_state *host = &state->hosts[i];
         if (host->tasks || host->retired)
             json_array_append_new(
-                hosts,
-                json_pack("{ss ss so so so so}", "name", run->experiment.hosts.at[i].name, "state",
-                          host_status_names[host->status], "address",
-                          json_shown(state_address(state, i)), "detail", json_shown(host->detail),
-                          "client", json_shown(state_client(state, i)), "client_reason",
-                          json_shown(host->client_reason)));
+                hosts, json_pack("{ss ss so so so so}", "name", run->experiment.hosts.at[i].name,
+                                 "state", host_status_names[host->status], "address",
+                                 json_shown(state_address(state, i)), "detail",
+                                 json_shown(host->detail), "client", json_shown(host->client),
+                                 "client_reason", json_shown(host->client_reason)));
     }
     for (int i = 0; i < run->tasks.len; i++)
         json_array_append_new(tasks, task_json(&arena, dir, i));

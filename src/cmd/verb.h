@@ -65,5 +65,6 @@ const char *key_flag(struct arena *arena, const struct key *key);
 void help_print_verb(const struct verb *verb);
 void help_print_overview(const struct verb *const *verbs);
 
-extern const struct verb verb_run, verb_plan, verb_demo, verb_ls, verb_attach, verb_status,
-    verb_logs, verb_wait, verb_restart, verb_kill, verb_signal, verb_rm, verb_supervise;
+extern const struct verb verb_run, verb_plan, verb_doctor, verb_init, verb_demo, verb_agent,
+    verb_ls, verb_attach, verb_status, verb_logs, verb_wait, verb_restart, verb_kill, verb_signal,
+    verb_rm, verb_supervise;

@@ -7,7 +7,6 @@
 #include "store/home.h"
 
 #include <poll.h>
-#include <string.h>
 
 enum { REVIVAL_MS = 3000, LOGIN_MS = 10000, REPORTS_MS = 100 };
 
@@ -79,19 +78,6 @@ void watch_offer_prompts(struct watch *watch)
     control_listen(&watch->control, prompt_possible());
 }
 
-static void put_question(struct watch *watch)
-{
-    struct control *control = &watch->control;
-    struct buf answer = {0};
-    control_answer(control, prompt_ask(control->question, control->secret, &answer)
-                                ? buf_text(&answer)
-                                : NULL);
-    if (answer.len)
-        explicit_bzero(answer.data, answer.len);
-    buf_free(&answer);
-    watch->last_prompt = clock_steady();
-}
-
 bool watch_wait(struct watch *watch, int timeout)
 {
     struct control *control = &watch->control;
@@ -105,8 +91,10 @@ bool watch_wait(struct watch *watch, int timeout)
     struct pollfd fds[] = {{control->fd, POLLIN, 0}, {watch->wake_fd, POLLIN, 0}};
     poll(fds, COUNT(fds), timeout < 0 ? patience : LESSER(timeout, patience));
     control_read(control);
-    if (control->question)
-        put_question(watch);
+    while (control->question) {
+        prompt_answer(control);
+        watch->last_prompt = clock_steady();
+    }
     rundir_refresh(watch->dir);
     return true;
 }

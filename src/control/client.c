@@ -48,7 +48,7 @@ void control_answer(struct control *control, const char *text)
     replace_string(&control->question, NULL);
 }
 
-bool control_relay(const char *asker, const char *question, struct reply *reply)
+bool control_relay(const char *asker, struct request question, struct reply *reply)
 {
     const char *dash = strchr(asker, '-'), *line = "";
     char *id = xprintf("%.*s", (int)strcspn(asker, "-"), asker);
@@ -57,8 +57,8 @@ bool control_relay(const char *asker, const char *question, struct reply *reply)
     struct buf in = {0};
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (dash && connect(fd, (const struct sockaddr *)&name, len) == 0 && control_peer_is_us(fd)) {
-        send_now(fd, &(struct request){REQUEST_ASK, .code = (int)strtol(dash + 1, NULL, 10),
-                                       .text = question});
+        question.code = (int)strtol(dash + 1, NULL, 10);
+        send_now(fd, &question);
         while ((line = control_take_line(&in)) ? !*line : buf_read(&in, fd, 4096) > 0)
             ;
     }
@@ -94,6 +94,7 @@ void control_ask(struct control *control, const struct request *request)
 
 static void hang_up(struct control *control)
 {
+    replace_string(&control->question, NULL);
     fd_close(&control->fd);
     buf_free(&control->in);
     if (clock_steady() > control->last_try + LASTING_MS)
@@ -114,6 +115,7 @@ void control_read(struct control *control)
         struct request asked;
         if (request_decode(&arena, line, &asked)) {
             replace_string(&control->question, asked.text);
+            control->questions++;
             control->secret = asked.now;
         } else if (*line) {
             reply_decode(line, &control->reply);

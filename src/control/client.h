@@ -23,6 +23,7 @@ struct control {
     bool started_one;
     bool listening;
     char *question; /* that awaits control_answer */
+    int questions;  /* how many have come, or been withdrawn */
     bool secret;
     int early_ends; /* connections in a row that did not last */
     int64_t last_try, next_try;
@@ -39,7 +40,7 @@ void control_listen(struct control *control, bool listening);
 void control_answer(struct control *control, const char *text);
 
 /* Puts ssh's question to the supervisor that `asker` names, and waits for the answer. */
-bool control_relay(const char *asker, const char *question, struct reply *reply);
+bool control_relay(const char *asker, struct request question, struct reply *reply);
 
 void control_read(struct control *control);
 

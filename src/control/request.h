@@ -24,8 +24,12 @@ enum request_type {
     REQUEST_LISTEN, /* `now` says whether this viewer can put questions to a person */
     REQUEST_ANSWER, /* `text` is the answer, or NULL */
 
-    /* From ssh to the supervisor, whose reply is the answer; and from there to a viewer. */
-    REQUEST_ASK, /* `text`; `code` is the host; `now` says that the answer is secret */
+    /*
+     * From ssh to the supervisor, whose reply is the answer: `code` is the host, `signal` the pid
+     * of that ssh, and `now` says that it only serves a jump. And from the supervisor to a viewer:
+     * `now` says that the answer is secret, and no `text` withdraws the question.
+     */
+    REQUEST_ASK,
 };
 
 struct request {

@@ -50,6 +50,22 @@ static void drop(struct viewer *viewer)
     uv_close((uv_handle_t *)&viewer->poll, on_viewer_closed);
 }
 
+void control_server_withdraw(struct control_server *server)
+{
+    for (struct viewer *viewer = server->viewers; viewer; viewer = viewer->next)
+        if (viewer->id == server->asked)
+            request_encode(&viewer->out, &(struct request){.type = REQUEST_ASK});
+    server->asked = 0;
+}
+
+static void put_question(struct viewer *viewer)
+{
+    struct control_server *server = viewer->server;
+    control_server_withdraw(server);
+    server->asked = viewer->id;
+    buf_add(&viewer->out, server->question.data, server->question.len);
+}
+
 static void serve_line(struct viewer *viewer, const char *line)
 {
     static const struct reply unknown = {
@@ -64,6 +80,8 @@ static void serve_line(struct viewer *viewer, const char *line)
         stop_listening(viewer);
     } else if (request.type != REQUEST_ANSWER || server->asked == viewer->id) {
         viewer->listening |= request.type == REQUEST_LISTEN;
+        if (request.type == REQUEST_LISTEN && server->asked) /* the one who has it may be away */
+            put_question(viewer);
         server->asked = request.type == REQUEST_ANSWER ? 0 : server->asked;
         if (server->serve(server->owner, viewer->id, &request, &reply))
             reply_encode(&viewer->out, &reply);
@@ -85,8 +103,9 @@ bool control_server_ask(struct control_server *server, const char *text, bool se
         viewer = viewer->next;
     if (!viewer)
         return false;
-    server->asked = viewer->id;
-    request_encode(&viewer->out, &(struct request){REQUEST_ASK, .now = secret, .text = text});
+    buf_free(&server->question);
+    request_encode(&server->question, &(struct request){REQUEST_ASK, .now = secret, .text = text});
+    put_question(viewer);
     return true;
 }
 

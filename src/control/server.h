@@ -14,6 +14,7 @@ struct control_server {
     uv_poll_t poll;
     struct viewer *viewers;
     uint64_t last_viewer, asked;
+    struct buf question; /* as it was sent to `asked` */
 };
 
 bool control_is_listener(int fd);
@@ -26,6 +27,8 @@ void control_server_reply(struct control_server *server, uint64_t id, const stru
 
 /* Asks the latest viewer that listens, if there is one. A REQUEST_ANSWER is then sure to come. */
 bool control_server_ask(struct control_server *server, const char *text, bool secret);
+
+void control_server_withdraw(struct control_server *server);
 
 /* Takes in whatever is waiting, without the loop. */
 void control_server_drain(struct control_server *server);

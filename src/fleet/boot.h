@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/error.h"
 
 /*
  * The command for the login shell. It runs the cached agent for `id`, or asks for the program and
@@ -10,13 +9,25 @@
  */
 const char *boot_command(struct arena *arena, const char *node_dir, const char *id, int epoch);
 
-enum boot_sign { BOOT_NOTHING, BOOT_UPLOAD, BOOT_WRONG_CPU, BOOT_AGENT };
+/* What a host with no agent built in here runs of its own rankmux, to get one. */
+#define BOOT_AGENT_VERB "agent-program"
+
+struct boot_program {
+    const char *cpu; /* as uname -m has it */
+    const char *bytes;
+    size_t size;
+    uint64_t hash;
+};
+
+/* This machine's first; the last has no `cpu`. */
+const struct boot_program *boot_programs(void);
+
+enum boot_sign { BOOT_NOTHING, BOOT_UPLOAD, BOOT_AGENT };
 
 /*
  * Looks through what the command has printed for its next sign, and consumes up to the end of
- * that. What rc files printed is moved to `chatter`.
+ * that. What rc files printed is moved to `chatter`. After BOOT_UPLOAD, send `wanted` and nothing
+ * else until BOOT_AGENT.
  */
-enum boot_sign boot_scan(struct buf *received, struct buf *chatter, struct error *err);
-
-/* What to send after BOOT_UPLOAD. Nothing else may follow until BOOT_AGENT. */
-const char *boot_program(size_t *size);
+enum boot_sign boot_scan(struct buf *received, struct buf *chatter,
+                         const struct boot_program **wanted);

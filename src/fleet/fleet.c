@@ -1,5 +1,6 @@
 #include "fleet/fleet.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "fleet/boot.h"
 #include "wire/inbox.h"
@@ -21,6 +22,7 @@ struct peer {
     uv_timer_t timer, retry;
     int retries;
     bool greeted, leaving;
+    bool asked; /* a person has been, so another try would ask again */
 
     struct inbox inbox;
     struct buf chatter;
@@ -185,17 +187,13 @@ static void on_noise(void *owner, const char *bytes, size_t len)
 
 static void await_greeting(struct peer *peer)
 {
-    struct error err;
-    size_t size;
-    enum boot_sign sign = boot_scan(&peer->inbox.bytes, &peer->chatter, &err);
+    const struct boot_program *wanted;
+    enum boot_sign sign = boot_scan(&peer->inbox.bytes, &peer->chatter, &wanted);
     on_noise(peer, NULL, 0);
     peer->greeted = sign == BOOT_AGENT;
     if (sign == BOOT_UPLOAD) {
-        const char *program = boot_program(&size);
-        peer->link->send(peer->link, program, size);
+        peer->link->send(peer->link, wanted->bytes, wanted->size);
         on_phase(peer, "sending the agent");
-    } else if (sign == BOOT_WRONG_CPU) {
-        go_down(peer, false, err.text);
     }
 }
 
@@ -217,7 +215,7 @@ static void on_closed(void *owner, enum link_fault fault, const char *why)
     struct peer *peer = owner;
     int pause = RETRY_MS << LESSER(peer->retries, 5);
     pause = pause / 2 + (int)(uv_hrtime() % (uint64_t)LESSER(pause, LONGEST_RETRY_MS));
-    if (fault == LINK_TURNED_AWAY &&
+    if (fault == LINK_TURNED_AWAY && !peer->asked &&
         (uint64_t)pause + LONGEST_RETRY_MS < uv_timer_get_due_in(&peer->timer)) {
         drop_link(peer);
         peer->retries++;
@@ -225,7 +223,8 @@ static void on_closed(void *owner, enum link_fault fault, const char *why)
         return;
     }
     bool no_agent = fault == LINK_ENDED && !peer->greeted;
-    if (fault != LINK_ENDED) /* what it printed has been read, and put better */
+    if (fault != LINK_ENDED &&
+        fault != LINK_TURNED_AWAY) /* what it printed has been read, and put better */
         buf_free(&peer->chatter);
     go_down(peer, fault == LINK_REFUSED || fault == LINK_DENIED,
             no_agent ? "the agent did not start" : why);
@@ -261,6 +260,7 @@ static void on_timeout(uv_timer_t *timer)
 void fleet_hold(struct fleet *fleet, int host, bool held)
 {
     struct peer *peer = &fleet->peers[host];
+    peer->asked |= held;
     if (peer->stage == BOOTING && held)
         uv_timer_stop(&peer->timer);
     else if (peer->stage == BOOTING)
@@ -277,6 +277,7 @@ static void admit(struct peer *peer)
 {
     set_stage(peer, BOOTING);
     peer->retries = 0;
+    peer->asked = false;
     fleet_hold(peer->fleet, peer->host, false);
     open_link(&peer->retry);
 }

@@ -92,11 +92,9 @@ const char *words_progress(struct arena *arena, const struct state *state)
         const struct host_state *host = &state->hosts[i];
         used += host->tasks > 0;
         ready += host->tasks && host->ready;
+        const char *usual = host->status == HOST_UP ? "checking" : host_status_names[host->status];
         if (host->tasks && !host->ready)
-            phases[i] = host->status == HOST_UP ? "checking"
-                        : host->status == HOST_CONNECTING && host->detail
-                            ? host->detail
-                            : host_status_names[host->status];
+            phases[i] = host->detail && !host_is_down(host) ? host->detail : usual;
     }
     strings waiting = experiment_fold_hosts(arena, &state->run->experiment, phases);
     return arena_printf(arena, "%d of %d host%s ready%s%s", ready, used, plural(used),
@@ -147,7 +145,7 @@ const char *words_event(struct arena *arena, const struct state *state, const st
 {
     const char *cause = event->type == EVENT_RESTART ? words_cause(arena, state) : NULL;
     if (event->type == EVENT_NOTICE)
-        return event->text;
+        return arena_strdup(arena, event->text);
     if (cause)
         return arena_printf(arena, "%s; restarting all (%d of %d)", cause,
                             state->automatic_restarts, state->run->experiment.max_restarts);

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { IN, OUT, ERR, STREAMS, READ_SIZE = 65536, LAST_WORDS_MS = 200 };
 
@@ -16,7 +17,7 @@ struct command_link {
     uv_timer_t timer;
     struct error why;
     int handles, open_outputs;
-    bool must_be_ended;
+    bool must_be_ended, missing;
 };
 
 struct write {
@@ -91,7 +92,7 @@ static void on_exit_of_child(uv_process_t *process, int64_t status, int signal)
 static void on_failure(uv_timer_t *timer)
 {
     struct command_link *self = timer->data;
-    report(self, LINK_UNABLE, self->why.text);
+    report(self, self->missing ? LINK_UNABLE : LINK_FAILED, self->why.text);
 }
 
 static void close_link(struct link *link)
@@ -99,7 +100,7 @@ static void close_link(struct link *link)
     struct command_link *self = (struct command_link *)link;
     self->handler = NULL;
     if (self->must_be_ended && !uv_is_closing((uv_handle_t *)&self->process))
-        uv_process_kill(&self->process, SIGTERM);
+        uv_kill(-self->process.pid, SIGTERM);
     for (int i = 0; i < STREAMS; i++)
         uv_close((uv_handle_t *)&self->pipes[i], release);
     uv_close((uv_handle_t *)&self->timer, release);
@@ -120,18 +121,22 @@ struct link *command_link_open(const struct link_request *request, const struct 
         stdio[i].data.stream = (uv_stream_t *)&self->pipes[i];
     }
     uv_timer_init(request->loop, &self->timer);
-    uv_process_options_t options = {.exit_cb = on_exit_of_child,
-                                    .file = argv[0],
-                                    .args = (char **)argv,
-                                    .env = (char **)command->env,
-                                    .stdio_count = STREAMS,
-                                    .stdio = stdio};
+    uv_process_options_t options = {
+        .exit_cb = on_exit_of_child,
+        .file = argv[0],
+        .args = (char **)argv,
+        .env = (char **)command->env,
+        .cwd = command->cwd && access(command->cwd, X_OK) == 0 ? command->cwd : NULL,
+        .flags = command->must_be_ended ? UV_PROCESS_DETACHED : 0,
+        .stdio_count = STREAMS,
+        .stdio = stdio};
     int status = uv_spawn(request->loop, &self->process, &options);
     self->process.data = self->timer.data = self;
     if (status == 0) {
         uv_read_start((uv_stream_t *)&self->pipes[OUT], lend_buffer, on_read);
         uv_read_start((uv_stream_t *)&self->pipes[ERR], lend_buffer, on_read);
     } else {
+        self->missing = status == UV_ENOENT;
         error_set(&self->why, "cannot run %s: %s", argv[0], uv_strerror(status));
         uv_close((uv_handle_t *)&self->process, release);
         uv_timer_start(&self->timer, on_failure, 0, 0);

@@ -6,8 +6,9 @@
 struct command {
     const char *const *argv; /* the caller puts the request's command in it */
     const char *const *env;  /* NULL for ours */
-    bool must_be_ended;      /* by SIGTERM, since it may not notice that the link was closed */
+    bool must_be_ended; /* with its children, since they may not notice that the link was closed */
+    const char *cwd;    /* NULL, or one that is gone, for ours */
 };
 
-/* If the program cannot be run at all, the fault is LINK_UNABLE. */
+/* If the program does not exist, the fault is LINK_UNABLE. */
 struct link *command_link_open(const struct link_request *request, const struct command *command);

@@ -11,6 +11,8 @@
 static strings make_environment(struct arena *arena, const char *asker)
 {
     strings env = {0};
+    if (getenv("SSH_ASKPASS") && text_equal(getenv("SSH_ASKPASS_REQUIRE"), "force"))
+        return env; /* the user has an answerer of their own */
     for (char **entry = environ; *entry; entry++)
         if (!text_starts(*entry, "SSH_ASKPASS") && !text_starts(*entry, OPENSSH_ASKER "="))
             vec_push(arena, &env, *entry);
@@ -23,7 +25,8 @@ static strings make_environment(struct arena *arena, const char *asker)
     return env;
 }
 
-struct link *openssh_link_open(const struct link_request *request, const struct ssh_wishes *wishes)
+struct link *openssh_link_open(const struct link_request *request, const struct ssh_wishes *wishes,
+                               const struct ssh_settings *settings)
 {
     struct arena arena = {0};
     /* What is configured for interactive logins must not get into the byte stream. */
@@ -31,11 +34,15 @@ struct link *openssh_link_open(const struct link_request *request, const struct 
                               "ssh -T -x -e none -o RemoteCommand=none -o PermitLocalCommand=no "
                               "-o ClearAllForwardings=yes -o LogLevel=INFO",
                               " ");
+    if (!settings
+             ->master_persists) /* or the user's own sessions would ride on ours, and end with it */
+        vec_push(&arena, &argv, "-oControlMaster=no");
     sshconfig_add_flags(&arena, wishes, &argv);
     vec_push(&arena, &argv, request->command);
     vec_push(&arena, &argv, NULL);
     struct link *link = command_link_open(
-        request, &(struct command){argv.at, make_environment(&arena, request->asker).at, true});
+        request,
+        &(struct command){argv.at, make_environment(&arena, request->asker).at, true, wishes->cwd});
     arena_free(&arena);
     return link;
 }

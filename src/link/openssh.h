@@ -11,7 +11,8 @@
 #define OPENSSH_ASKER "RANKMUX_ASKER"
 #define OPENSSH_UNANSWERED "rankmux: no answer to: "
 
-struct link *openssh_link_open(const struct link_request *request, const struct ssh_wishes *wishes);
+struct link *openssh_link_open(const struct link_request *request, const struct ssh_wishes *wishes,
+                               const struct ssh_settings *settings);
 
 /*
  * Reads what ssh printed before it exited. The words leave the host's name out, so that equal

@@ -1,5 +1,6 @@
 #include "link/route.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "link/command.h"
 #include "link/openssh.h"
@@ -18,6 +19,7 @@ struct route {
     struct ssh_wishes wishes;
     struct arena arena;
 
+    struct ssh_settings settings;
     enum leg leg;
     struct link *current;
     bool has_program, got_through;
@@ -73,7 +75,7 @@ static void begin_leg(struct route *route, enum leg leg, const char *why)
 static void use_program(struct route *route, const char *why)
 {
     begin_leg(route, OVER_PROGRAM, why);
-    route->current = openssh_link_open(&route->inner, &route->wishes);
+    route->current = openssh_link_open(&route->inner, &route->wishes, &route->settings);
     on_phase(route, "logging in with ssh");
 }
 
@@ -85,14 +87,18 @@ static bool may_use_program(const struct route *route)
 static void choose(struct route *route)
 {
     struct arena *arena = &route->arena;
-    struct ssh_settings *settings = arena_alloc(arena, sizeof *settings);
+    struct ssh_settings *settings = &route->settings;
     *settings = route->has_program ? sshconfig_parse(arena, buf_text(&route->configuration))
                                    : sshconfig_default(arena, &route->wishes);
+    vec_each(path, &settings->identities)
+        *path = path_resolve(arena, route->wishes.cwd, *path);
     if (!settings->hostname || !settings->user) {
         strings words = text_split(arena, buf_text(&route->noise), " \r\n");
         give_up(route, LINK_FAILED,
                 arena_printf(arena, "ssh cannot read its configuration: %s",
                              text_join(arena, &words, " ")));
+    } else if (route->wishes.only_program) {
+        use_program(route, "as asked");
     } else if (settings->obstacle && may_use_program(route)) {
         use_program(route, arena_printf(arena, "for %s", settings->obstacle));
     } else if (settings->obstacle) {
@@ -111,7 +117,10 @@ static void on_closed(void *owner, enum link_fault fault, const char *why)
     struct route *route = owner;
     if (route->leg == READING_CONFIGURATION) {
         route->has_program = fault != LINK_UNABLE;
-        choose(route);
+        if (fault == LINK_FAILED)
+            give_up(route, fault, why);
+        else
+            choose(route);
         return;
     }
     bool untried = fault == LINK_UNABLE || fault == LINK_DENIED;
@@ -158,15 +167,10 @@ struct link *route_link_open(const struct link_request *request, const struct ss
                                          &handler, route, arena_strdup(arena, request->asker)};
     uv_idle_init(request->loop, &route->end);
     route->end.data = route;
-    if (wishes->only_program) {
-        route->leg = OVER_PROGRAM;
-        route->current = openssh_link_open(&route->inner, wishes);
-        return &route->link;
-    }
     strings argv = text_split(arena, "ssh -G -T", " ");
     sshconfig_add_flags(arena, wishes, &argv);
     vec_push(arena, &argv, NULL);
     route->current =
-        command_link_open(&route->inner, &(struct command){argv.at, .must_be_ended = true});
+        command_link_open(&route->inner, &(struct command){argv.at, NULL, true, wishes->cwd});
     return &route->link;
 }

@@ -17,6 +17,7 @@ static const struct {
     {"KnownHostsCommand", "none"},
     {"RevokedHostKeys", "none"},
     {"VerifyHostKeyDNS", "false no"},
+    {"CheckHostIP", "no"},
     {"BindAddress", ""},
     {"BindInterface", ""},
     {"AddressFamily", "any"},
@@ -136,6 +137,8 @@ static void take_option(struct arena *arena, struct ssh_settings *s, const char 
         s->system_known_hosts = paths_in(arena, value);
     else if (strcmp(key, "stricthostkeychecking") == 0)
         s->strictness = strictness_of(value);
+    else if (strcmp(key, "controlpersist") == 0)
+        s->master_persists = strcmp(value, "no") != 0;
     else if (strcmp(key, "hashknownhosts") == 0)
         bool_parse(value, &s->hash_names);
     else

@@ -9,6 +9,7 @@
 /* What the experiment says, which wins. Whatever is NULL or 0 is left to the configuration. */
 struct ssh_wishes {
     const char *host, *user, *identity, *config, *jump;
+    const char *cwd;            /* for relative paths in the configuration */
     const char *host_key_check; /* as StrictHostKeyChecking takes it */
     int port;
     bool only_libssh2, only_program;
@@ -19,7 +20,7 @@ enum strictness { STRICT_ASK, STRICT_YES, STRICT_ACCEPT_NEW, STRICT_NO };
 struct ssh_settings {
     const char *hostname, *user;
     int port;
-    strings identities; /* absolute */
+    strings identities;
     bool identities_only;
     const char *agent_socket; /* NULL for no agent */
 
@@ -31,6 +32,7 @@ struct ssh_settings {
     /* Those that the user allows, as comma lists; NULL for any. */
     const char *key_exchanges, *ciphers, *macs, *host_key_algorithms;
 
+    bool master_persists;
     const char *obstacle; /* something that only the ssh program can do, or NULL */
 };
 

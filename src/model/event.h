@@ -35,6 +35,8 @@ enum event_type {
     EVENT_CARRIER,    /* host, text: the SSH client, detail: why that one */
     EVENT_NOTICE,     /* text */
     EVENT_ROUND,      /* text: the timestamp */
+    EVENT_TARGET,     /* text: a template for where `sync` puts the files */
+    EVENT_PROBLEM,    /* host, text: why this round cannot start there */
     EVENT_ASSIGN,     /* task, port, text: the workspace */
     EVENT_READY,      /* host, port: the master's, text: the address, detail: the interface */
     EVENT_START,      /* task: an attempt is about to be ordered */

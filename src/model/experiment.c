@@ -32,6 +32,8 @@ bool host_is_local(const struct experiment *experiment, const struct host *host)
             !ssh->user && !ssh->jump);
 }
 
+const char *const environment_variables[] = {"CONDA_PREFIX", "VIRTUAL_ENV", NULL};
+
 bool experiment_forwards(const struct experiment *experiment, const char *variable)
 {
     struct arena arena = {0};

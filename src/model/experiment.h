@@ -13,7 +13,16 @@ enum {
     EXIT_KILLED = 143,
 };
 
-enum { MAX_TASKS = 65536, MAX_HOST_TASKS = 1024, MAX_ROLES = 64, MAX_NAME = 64 };
+enum {
+    MAX_TASKS = 65536,
+    MAX_HOST_TASKS = 1024,
+    MAX_ROLES = 64,
+    MAX_NAME = 64,
+    MAX_SCRIPT = 512 << 10
+};
+
+/* Under which `sync` makes its default workdirs; a template. */
+#define SYNC_HOME "${HOME}/rankmux"
 
 struct pair {
     const char *name, *value;
@@ -31,9 +40,12 @@ struct host {
     const char *hostname; /* what to connect to */
     const char *user, *address, *devices; /* NULL unless stated */
     int port, slots, max_slots;           /* port and max_slots are 0 unless stated */
+    int gpus;                             /* as counted for per_host = gpu; 0 until then */
     pairs env;                            /* templates */
 };
 
+enum { PER_GPU = -1 };
+enum gpu_mask { MASK_AUTO, MASK_HOST, MASK_TASK };
 enum placement { PLACE_FILL, PLACE_SPREAD };
 enum on_failure { STOP_ALL, RESTART_ALL, RESTART_TASK, CONTINUE };
 enum on_host_lost { LOST_WAIT, LOST_STOP, LOST_REPLACE };
@@ -43,11 +55,14 @@ enum host_key_check { HOST_KEY_AUTO, HOST_KEY_ASK, HOST_KEY_YES, HOST_KEY_ACCEPT
 
 struct role {
     const char *name;
-    const char *command; /* NULL: the experiment's `words` are the command */
+    const char *command; /* with no script either, the experiment's `words` are the command */
+    const char *script, *script_text;
+    const char *python; /* a template */
     const char *setup, *on, *unset;
     const char *workdir; /* a template; NULL for the experiment's `dir` */
-    int count, per_host; /* 0 unless stated */
-    int placement, on_failure;
+    int count, per_host; /* 0 unless stated; `per_host` may be PER_GPU */
+    int gpus;            /* -1 unless stated */
+    int placement, on_failure, gpu_mask;
     bool service, tty, oversubscribe;
     strings args; /* templates */
     pairs env;    /* templates */
@@ -64,6 +79,9 @@ struct experiment {
     const char *name, *launcher, *framework;
     const char *hostfile, *host_list, *exclude;
     const char *interface, *forward, *on_event, *node_dir, *log_dir;
+    const char *sync, *sync_exclude;
+    int64_t sync_limit;
+    bool activate;
     int hostfile_format, master_port, max_restarts, on_host_lost;
     int64_t grace, host_timeout, stall_timeout, time_limit, spool_limit; /* 0 is off */
     struct ssh_options ssh;
@@ -83,6 +101,9 @@ struct experiment {
 
 /* Whether the host is this machine, reached without SSH. */
 bool host_is_local(const struct experiment *experiment, const struct host *host);
+
+/* Those that name an active conda environment or virtualenv, the inner one last; then NULL. */
+extern const char *const environment_variables[];
 
 /* Whether a variable of the caller's is passed on to tasks on other hosts. */
 bool experiment_forwards(const struct experiment *experiment, const char *variable);

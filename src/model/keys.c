@@ -21,6 +21,10 @@ const struct key keys[] = {
     {"framework", 0, RUN(framework), KEY_TEXT, "NAME", "torch", "whose variables tasks get: torch or none"},
     {"master_port", 0, RUN(master_port), KEY_NUMBER, "PORT", NULL, "where rank 0 listens (29500, else a free one)", 1, 65535},
     {"interface", 0, RUN(interface), KEY_TEXT, "NAME", NULL, "the network interface whose address peers use"},
+    {"sync", 0, RUN(sync), KEY_PATH, "DIR", NULL, "copy this directory into workdir on every host"},
+    {"sync_exclude", 0, RUN(sync_exclude), KEY_TEXT, "PATTERNS", NULL, "more to leave out than .gitignore names"},
+    {"sync_limit", 0, RUN(sync_limit), KEY_SIZE, "SIZE", "500M", "the most that sync ships"},
+    {"activate", 0, RUN(activate), KEY_BOOL, "yes|no", "yes", "use your virtualenv or conda env on the hosts"},
     {"forward", 0, RUN(forward), KEY_TEXT, "GLOBS", NULL, "more of your variables to pass on"},
     {"max_restarts", 0, RUN(max_restarts), KEY_NUMBER, "N", "3", "automatic restarts; implies restart-all", 0, 1000000},
     {"grace", 0, RUN(grace), KEY_DURATION, "TIME", "30s", "between TERM and KILL"},
@@ -34,12 +38,16 @@ const struct key keys[] = {
     {"spool_limit", 0, RUN(spool_limit), KEY_SIZE, "SIZE", "1G", "unfetched output that a host holds", 1 << 20},
 
     {"command", 0, ROLE(command), KEY_SHELL, "COMMAND", NULL, "a shell command"},
+    {"script", 0, ROLE(script), KEY_PATH, "FILE", NULL, "instead: ship this file, or -, and run it with python"},
+    {"python", 0, ROLE(python), KEY_TEMPLATE, "PROGRAM", NULL, "for script (python3, else python)"},
     {"setup", 0, ROLE(setup), KEY_SHELL, "COMMAND", NULL, "shell lines to run first"},
     {"count", 'n', ROLE(count), KEY_NUMBER, "N", NULL, "how many tasks (one per slot)", 1, MAX_TASKS},
-    {"per_host", 0, ROLE(per_host), KEY_NUMBER, "N", NULL, "how many tasks on each host", 1, MAX_HOST_TASKS},
+    {"per_host", 0, ROLE(per_host), KEY_NUMBER, "N|gpu", NULL, "how many tasks on each host", 1, MAX_HOST_TASKS},
     {"oversubscribe", 0, ROLE(oversubscribe), KEY_BOOL, "yes|no", "no", "allow more tasks than slots"},
     {"placement", 0, ROLE(placement), KEY_CHOICE, "fill|spread", "fill", "host by host, or round-robin"},
     {"on", 0, ROLE(on), KEY_TEXT, "LIST", NULL, "only on these hosts"},
+    {"gpus", 0, ROLE(gpus), KEY_NUMBER, "N", NULL, "GPUs for each task (all stay visible)", 0, MAX_HOST_TASKS},
+    {"gpu_mask", 0, ROLE(gpu_mask), KEY_CHOICE, "auto|host|task", "auto", "whether a host's tasks see each other's GPUs"},
     {"workdir", 0, ROLE(workdir), KEY_TEMPLATE, "DIR", NULL, "where tasks start (the file's directory)"},
     {"unset", 0, ROLE(unset), KEY_TEXT, "NAMES", NULL, "variables to remove"},
     {"on_failure", 0, ROLE(on_failure), KEY_CHOICE, "stop-all|restart-all|restart-task|continue", "stop-all", "what a failed task leads to"},
@@ -99,8 +107,9 @@ bool choice_parse(const char *name, const char *choices, const char *value, int 
 
 static bool set_number(const struct key *key, int *field, const char *value, struct error *err)
 {
-    int64_t number;
-    if (!number_parse(value, key->least, key->most, &number))
+    int64_t number = PER_GPU;
+    bool per_gpu = text_ends(key->argument, "|gpu") && strcasecmp(value, "gpu") == 0;
+    if (!per_gpu && !number_parse(value, key->least, key->most, &number))
         return fail(err, "%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%.80s'",
                     key->name, key->least, key->most, value);
     *field = (int)number;
@@ -146,6 +155,8 @@ bool key_set(const struct key *key, void *owner, const char *value, struct error
 void keys_set_defaults(void *owner, bool role)
 {
     struct error unused;
+    if (role)
+        ((struct role *)owner)->gpus = -1;
     for (int i = 0; i < key_count; i++)
         if (keys[i].fallback && (keys[i].scope == SCOPE_ROLE) == role)
             key_set(&keys[i], owner, keys[i].fallback, &unused);

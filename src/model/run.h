@@ -9,6 +9,7 @@ struct task {
     int role, index;
     int host;                                    /* where it was first placed */
     int rank, local_rank, local_size, node_rank; /* -1 for a service */
+    int first_gpu, host_gpus; /* its place among those that its host's tasks take */
 };
 
 struct run {

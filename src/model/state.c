@@ -28,6 +28,7 @@ void state_free(struct state *state)
     }
     for (int i = 0; state->run && i < state->run->experiment.hosts.len; i++) {
         free(state->hosts[i].detail);
+        free(state->hosts[i].problem);
         free(state->hosts[i].boot);
         free(state->hosts[i].client);
         free(state->hosts[i].client_reason);
@@ -38,6 +39,7 @@ void state_free(struct state *state)
     free(state->hosts);
     free(state->machine);
     free(state->timestamp);
+    free(state->sync_target);
     free(state->outcome.text);
     *state = (struct state){0};
 }
@@ -75,8 +77,10 @@ static void new_round(struct state *state, const struct event *event)
         task->dropped = false;
         task->due = 0;
     }
-    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+    for (int i = 0; i < state->run->experiment.hosts.len; i++) {
         state->hosts[i].ready = false;
+        replace_string(&state->hosts[i].problem, NULL);
+    }
 }
 
 static void set_outcome(struct state *state, const struct event *event)
@@ -150,8 +154,12 @@ static void apply_to_host(struct state *state, struct host_state *host, const st
         replace_string(&host->client, event->text);
         replace_string(&host->client_reason, event->detail);
         break;
+    case EVENT_PROBLEM:
+        replace_string(&host->problem, event->text);
+        break;
     case EVENT_READY:
         host->ready = true;
+        replace_string(&host->detail, NULL);
         replace_string(&host->address, event->text);
         replace_string(&host->interface, event->detail);
         state->master_port = event->port ? event->port : state->master_port;
@@ -279,6 +287,9 @@ bool state_apply(struct state *state, const struct event *event)
     case EVENT_ROUND:
         new_round(state, event);
         break;
+    case EVENT_TARGET:
+        replace_string(&state->sync_target, event->text);
+        break;
     case EVENT_RESTART:
         restart(state, event);
         break;
@@ -339,14 +350,6 @@ bool task_failed(const struct task_state *task)
 bool host_is_down(const struct host_state *host)
 {
     return host->status != HOST_UP && host->status != HOST_CONNECTING;
-}
-
-const char *state_client(const struct state *state, int host)
-{
-    const struct experiment *experiment = &state->run->experiment;
-    if (host_is_local(experiment, &experiment->hosts.at[host]))
-        return NULL;
-    return experiment->ssh.client == CLIENT_OPENSSH ? "openssh" : state->hosts[host].client;
 }
 
 const char *state_address(const struct state *state, int host)

@@ -41,7 +41,8 @@ struct task_state {
 
 struct host_state {
     int status;
-    char *detail; /* the phase of connecting, or the trouble */
+    char *detail;  /* the phase of connecting, or the trouble */
+    char *problem; /* why this round cannot start there */
     char *boot;
     char *client, *client_reason; /* where the link is by SSH */
     char *address, *interface;
@@ -79,7 +80,7 @@ struct state {
     int awaited;                       /* tasks that have yet to start in this round */
     int restarts, automatic_restarts;
     int asked_restarts; /* by users, whether or not they have come about yet */
-    char *timestamp;
+    char *timestamp, *sync_target;
     int master_port;
     int64_t began, finished; /* `began` is 0 until a task starts */
     bool begins_anew;        /* at the next start, since the user has asked for a restart */
@@ -101,9 +102,6 @@ bool task_alive(const struct task_state *task);
 bool task_failed(const struct task_state *task);
 
 bool host_is_down(const struct host_state *host);
-
-/* "libssh2" or "openssh"; NULL for this machine, or while that is not known. */
-const char *state_client(const struct state *state, int host);
 
 /* Where its peers reach a host; NULL until that is known. */
 const char *state_address(const struct state *state, int host);

@@ -9,6 +9,8 @@ struct framework {
     const char *name;
     bool (*check)(const struct run *run, struct error *err);    /* may be NULL */
     void (*add_variables)(struct scope *scope, env_edits *env); /* may be NULL */
+    const char *module; /* what Python imports it as, or NULL */
+    bool indexes_gpus;  /* its programs pick their GPU by the local rank */
 };
 
 const struct framework *framework_find(const char *name);

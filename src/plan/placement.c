@@ -55,14 +55,22 @@ static bool choose_hosts(const struct placer *p, struct share *share)
     return true;
 }
 
+/* Until a host's GPUs are counted, its slots stand for them. */
+static int quota(const struct host *host, const struct role *role)
+{
+    if (role->per_host != PER_GPU)
+        return role->per_host;
+    return host->gpus ? host->gpus / GREATER(role->gpus, 1) : GREATER(host->slots, role->count);
+}
+
 static bool has_room(const struct placer *p, const struct share *share, int index,
                      bool beyond_slots)
 {
     const struct host *host = &p->experiment->hosts.at[index];
     const struct role *role = share->role;
-    if (share->counts[index] >= (role->per_host ? role->per_host : MAX_HOST_TASKS))
+    if (share->counts[index] >= (role->per_host ? quota(host, role) : MAX_HOST_TASKS))
         return false;
-    if (role->service)
+    if (role->service || role->per_host == PER_GPU)
         return true;
     if (!beyond_slots)
         return p->taken[index] < host->slots;
@@ -103,7 +111,9 @@ static bool too_many(const struct placer *p, const struct share *share, int want
 static bool place_role(const struct placer *p, struct share *share)
 {
     const struct role *role = share->role;
-    int wanted = role->count ? role->count : role->per_host * share->hosts.len;
+    int wanted = role->count;
+    vec_each(host, &share->hosts)
+        wanted += role->count ? 0 : quota(&p->experiment->hosts.at[*host], role);
     wanted = wanted ? wanted : role->service;
     deal(p, share, wanted ? wanted : MAX_TASKS + 1,
          role->placement == PLACE_SPREAD || role->service, false);
@@ -111,6 +121,8 @@ static bool place_role(const struct placer *p, struct share *share)
         deal(p, share, wanted ? wanted : share->total == 0, true, true);
     if (share->total < wanted)
         return too_many(p, share, wanted);
+    if (share->total == 0 && role->per_host == PER_GPU)
+        return fail(p->err, "%s: no host has that many GPUs", pairs_get(&role->origins, "gpus"));
     return share->total ||
            fail(p->err, "%s: the other roles leave no slot for %s; give each a count",
                 pairs_get(&role->origins, "role"), role->name);

@@ -3,8 +3,11 @@
 #include "base/text.h"
 #include "model/keys.h"
 #include "plan/framework.h"
+#include "plan/gpus.h"
 #include "plan/placement.h"
 #include "plan/recipe.h"
+
+#include <string.h>
 
 /* What can be wrong with a recipe is the same for all tasks of a role on a host. */
 static bool check_recipes(const struct run *run, struct error *err)
@@ -35,6 +38,8 @@ bool plan_make(struct run *run, struct error *err)
         return fail_at(err, "%s", pairs_get(&experiment->origins, "framework"));
     experiment->framework = text_split(&run->arena, choices, "|").at[choice];
     const struct framework *framework = framework_find(experiment->framework);
-    return placement_make(run, err) && (!framework->check || framework->check(run, err)) &&
-           check_recipes(run, err);
+    memset(&run->tasks, 0, sizeof run->tasks);
+    run->world_size = run->node_count = 0;
+    return placement_make(run, err) && gpus_assign(run, err) &&
+           (!framework->check || framework->check(run, err)) && check_recipes(run, err);
 }

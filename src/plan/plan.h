@@ -3,5 +3,6 @@
 
 #include "model/run.h"
 
-/* Fills in the tasks of a run whose experiment is set, and checks that each could be started. */
+/* Fills in the tasks of a run whose experiment is set, and checks that each could be started.
+ * It may be called again once the hosts' GPUs have been counted. */
 bool plan_make(struct run *run, struct error *err);

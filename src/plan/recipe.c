@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "plan/framework.h"
+#include "plan/gpus.h"
 #include "plan/shell.h"
 
 #include <string.h>
@@ -29,6 +30,12 @@ static void add_callers(struct scope *scope, struct recipe *recipe)
     vec_each(variable, &experiment->caller_env)
         if (experiment_forwards(experiment, variable->name))
             add_plain(scope, &recipe->env, variable);
+    for (const char *const *name = environment_variables;
+         *name && experiment->activate && !recipe->fresh_env; name++) {
+        const char *prefix = pairs_get(&experiment->caller_env, *name);
+        if (prefix && prefix[0] == '/')
+            framework_set(scope, &recipe->env, ENV_ACTIVATE, *name, prefix);
+    }
 }
 
 static void add_ours(struct scope *scope, env_edits *env)
@@ -58,9 +65,8 @@ static void add_environment(struct scope *scope, struct recipe *recipe)
     if (framework && framework->add_variables)
         framework->add_variables(scope, env);
     add_filled(scope, env, &role->env);
-    if (host->devices)
-        framework_set(scope, env, ENV_SELECT, "CUDA_VISIBLE_DEVICES", host->devices);
     add_filled(scope, env, &host->env);
+    gpus_add_variables(scope, env);
     strings unset = text_split(scope->arena, role->unset ? role->unset : "", BLANKS ",");
     vec_each(name, &unset)
         framework_set(scope, env, ENV_UNSET, *name, "");
@@ -90,13 +96,14 @@ static const char *make_arguments(struct scope *scope, const struct role *role, 
     const strings *words = &scope->state->run->experiment.words;
     struct buf out = {0};
     strings variables = {0};
-    if (!role->command)
+    bool words_lead = !role->command && !role->script;
+    if (words_lead)
         add_words(&out, words, true);
     vec_each(argument, &role->args) {
         buf_puts(&out, out.len ? " " : "");
         shell_add_word(scope->arena, &out, placeholder_fill(scope, *argument), &variables);
     }
-    if (role->command)
+    if (!words_lead)
         add_words(&out, words, false);
     for (int i = 0; i < variables.len && !role->setup; i++) /* setup may be what sets them */
         framework_set(scope, env, ENV_REQUIRE, variables.at[i], "");
@@ -121,6 +128,42 @@ static bool check_sizes(const struct recipe *recipe, struct error *err)
                 size_words(RECIPE_MAX_TOTAL).text);
 }
 
+/* The script lies apart from the workdir, whose modules it will expect to import. */
+static const char *script_command(struct scope *scope, const struct role *role,
+                                  const char *arguments, struct recipe *recipe)
+{
+    const char *slash = strrchr(role->script, '/');
+    struct buf out = {0};
+    strings unused = {0};
+    recipe->file_name = slash && text_ends(slash, ".py") ? slash + 1 : "script.py";
+    framework_set(scope, &recipe->env, ENV_SCRATCH, "RANKMUX_SCRIPT", recipe->file_name);
+    buf_puts(&out, "PYTHONPATH=\"$PWD${PYTHONPATH:+:$PYTHONPATH}\" ");
+    if (role->python)
+        shell_add_word(scope->arena, &out, placeholder_fill(scope, role->python), &unused);
+    else
+        buf_puts(&out, "\"$(command -v python3 || echo python)\"");
+    buf_printf(&out, " \"$RANKMUX_SCRIPT\"%s%s", *arguments ? " " : "", arguments);
+    return buf_finish(&out, scope->arena);
+}
+
+static const char *fill_workdir(struct scope *scope)
+{
+    const struct experiment *experiment = &scope->state->run->experiment;
+    const struct role *role = run_role(scope->state->run, scope->task);
+    if (role->workdir)
+        return placeholder_fill(scope, role->workdir);
+    if (!experiment->sync)
+        return template_plain(scope->arena, experiment->dir);
+    const char *chosen = scope->state->sync_target;
+    return chosen ? arena_strdup(scope->arena, chosen)
+                  : arena_printf(scope->arena, SYNC_HOME "/%s", experiment->name);
+}
+
+const char *recipe_workdir(struct arena *arena, const struct state *state, int task)
+{
+    return fill_workdir(&(struct scope){.arena = arena, .state = state, .task = task});
+}
+
 bool recipe_make(struct arena *arena, const struct state *state, int task, int attempt,
                  struct recipe *recipe, struct error *err)
 {
@@ -128,12 +171,14 @@ bool recipe_make(struct arena *arena, const struct state *state, int task, int a
     struct scope scope = {.arena = arena, .state = state, .task = task, .attempt = attempt};
     *recipe = (struct recipe){0};
     add_environment(&scope, recipe);
-    recipe->workdir = role->workdir ? placeholder_fill(&scope, role->workdir)
-                                    : template_plain(arena, state->run->experiment.dir);
+    recipe->workdir = fill_workdir(&scope);
+    recipe->gpus = gpus_in_use(state, task);
 
     const char *arguments = make_arguments(&scope, role, &recipe->env), *setup = NULL;
     recipe->command =
         role->command ? shell_fill(&scope, role->command, arguments, &recipe->env, err) : arguments;
+    if (role->script)
+        recipe->command = script_command(&scope, role, arguments, recipe);
     if (!recipe->command)
         return fail_at(err, "%s", pairs_get(&role->origins, "command"));
     if (role->setup && !(setup = shell_fill(&scope, role->setup, "", &recipe->env, err)))

@@ -16,7 +16,12 @@ struct recipe {
     int inherited; /* how many of the first edits only restate a local caller's environment */
     bool fresh_env;
     bool wants_port;
+    const char *file_name; /* for the role's script, in the attempt's directory */
+    int gpus;              /* as gpus_in_use gives */
 };
+
+/* A template. */
+const char *recipe_workdir(struct arena *arena, const struct state *state, int task);
 
 bool recipe_make(struct arena *arena, const struct state *state, int task, int attempt,
                  struct recipe *recipe, struct error *err);

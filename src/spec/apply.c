@@ -19,11 +19,12 @@ static const char *interpret(const struct context *c, const struct key *key,
                              const struct setting *setting)
 {
     const char *base = setting->from_flag ? c->cwd : c->experiment->dir;
-    if (key->type == KEY_SHELL || !*setting->value)
+    if (key->type == KEY_SHELL || !*setting->value ||
+        (strcmp(key->name, "script") == 0 && strcmp(setting->value, "-") == 0))
         return setting->value;
     if (key->type == KEY_TEMPLATE) {
         const char *template = value_template(c->arena, setting->value);
-        if (text_starts(template, "${"))
+        if (text_starts(template, "${") || strcmp(key->name, "python") == 0)
             return template;
         return path_resolve(c->arena, template_plain(c->arena, base), template);
     }
@@ -140,8 +141,13 @@ static bool is_service(const struct context *c, const struct role *role)
     return service;
 }
 
+static int layer_of(const struct setting *setting)
+{
+    return setting->from_flag * 2 + (setting->role != NULL);
+}
+
 static bool set_in_role(const struct context *c, struct role *role, settings *arguments,
-                        const struct setting *setting)
+                        const struct setting **runner, const struct setting *setting)
 {
     const struct key *key = setting_key(setting);
     if (setting->section == SECTION_ARGS)
@@ -154,6 +160,15 @@ static bool set_in_role(const struct context *c, struct role *role, settings *ar
     bool counts = strcmp(key->name, "count") == 0 || strcmp(key->name, "per_host") == 0;
     if (counts && is_service(c, role) && !setting->role)
         return true;
+    /* Whichever says later what to run replaces the other; side by side they are a mistake. */
+    bool command = strcmp(key->name, "command") == 0;
+    if (command || strcmp(key->name, "script") == 0) {
+        if (*runner && (*runner)->key != setting->key && layer_of(*runner) == layer_of(setting))
+            return fail(c->err, "%s: %s already says what to run; keep one of the two",
+                        setting->origin, (*runner)->origin);
+        *(command ? &role->script : &role->command) = NULL;
+        *runner = setting;
+    }
     return set_key(c, setting, role, &role->origins);
 }
 
@@ -161,14 +176,15 @@ static bool fill_role(const struct context *c, struct role *role)
 {
     enum { LAYERS = 4 };
     settings arguments = {0};
+    const struct setting *runner = NULL;
     keys_set_defaults(role, true);
     if (pairs_get(&c->experiment->origins, "max_restarts"))
         role->on_failure = RESTART_ALL;
     for (int layer = 0; layer < LAYERS; layer++)
         vec_each(setting, c->list) {
             bool ours = !setting->role || strcmp(setting->role, role->name) == 0;
-            if (setting->key && ours && layer == setting->from_flag * 2 + (setting->role != NULL) &&
-                !set_in_role(c, role, &arguments, setting))
+            if (setting->key && ours && layer == layer_of(setting) &&
+                !set_in_role(c, role, &arguments, &runner, setting))
                 return false;
         }
     vec_each(argument, &arguments) {

@@ -7,8 +7,8 @@
 #include "spec/hostline.h"
 #include "spec/hosts.h"
 #include "spec/inifile.h"
+#include "spec/roles.h"
 #include "spec/textfile.h"
-#include "spec/value.h"
 
 #include <errno.h>
 #include <string.h>
@@ -71,7 +71,9 @@ static const char *default_name(struct arena *arena, const struct spec_input *in
                                 const struct role *role)
 {
     strings words = role->command ? text_split(arena, role->command, BLANKS "\n") : input->words;
-    const char *path = input->file ? input->file : telling_word(&words);
+    const char *path = input->file    ? input->file
+                       : role->script ? role->script
+                                      : telling_word(&words);
     const char *slash = strrchr(path, '/');
     path = slash ? slash + 1 : path;
     path += strspn(path, ".-");
@@ -81,79 +83,6 @@ static const char *default_name(struct arena *arena, const struct spec_input *in
     for (char *at = name; *(at += strspn(at, LETTERS DIGITS "_-"));)
         *at = '_';
     return strpbrk(name, LETTERS DIGITS) ? name : "run";
-}
-
-static bool is_assignment(const char *word)
-{
-    size_t len = strspn(word, LETTERS DIGITS "_.+~@/");
-    return len && word[len] == '=';
-}
-
-/* An indented lr=0.1 is a shell line of its own: the program would lose it, and its exit code. */
-static const char *find_stray_argument(struct arena *arena, const char *command)
-{
-    strings lines = text_split(arena, command, "\n");
-    for (int i = 1; i < lines.len && !strstr(command, "<<"); i++) {
-        strings words = text_split(arena, lines.at[i], BLANKS);
-        bool assignments = words.len > 0;
-        vec_each(word, &words)
-            assignments &= is_assignment(*word);
-        if (assignments &&
-            (i == lines.len - 1 || words.at[0][variable_name_length(words.at[0])] != '='))
-            return lines.at[i];
-    }
-    return NULL;
-}
-
-static bool check_command(struct arena *arena, const struct role *role, struct error *err)
-{
-    const char *stray = find_stray_argument(arena, role->command),
-               *inside = value_unquote(arena, role->command);
-    if (stray)
-        return fail(err,
-                    "'%.80s' would be a shell line of its own; if it is an argument, end the line "
-                    "above it with \\",
-                    stray);
-    if (inside != role->command && strchr(inside, ' ') && !strchr("/$~", *inside))
-        return fail(
-            err, "the shell would take all that is in the quotes for a program's name; drop them");
-    return true;
-}
-
-static bool check_words(const strings *words, struct error *err)
-{
-    const char *program = words->at[0];
-    if (words->len == 1 && strchr(program, ' ') && program[0] != '/' && access(program, F_OK) != 0)
-        return fail(err,
-                    "words after -- go to no shell; for a shell command, write --command '%.80s'",
-                    program);
-    if (variable_name_length(program) && program[variable_name_length(program)] == '=')
-        return fail(
-            err, "words after -- go to no shell; to set a variable, write -e %.80s before the --",
-            program);
-    return true;
-}
-
-static bool check_role(struct arena *arena, const struct spec_input *input, const struct role *role,
-                       struct error *err)
-{
-    const char *header = pairs_get(&role->origins, "role");
-    if (!role->command && !input->words.len && header)
-        return fail(err, "%s: role %s has no command; add command = ...", header, role->name);
-    if (!role->command && !input->words.len && input->file)
-        return fail(err, "%s: there is no command; add command = ... to [experiment]", input->file);
-    if (!role->command && !input->words.len)
-        return fail(err, "nothing to run; name an experiment file, or put a command after --");
-    if (role->command && !check_command(arena, role, err))
-        return fail_at(err, "%s", pairs_get(&role->origins, "command"));
-    if (!role->command && !check_words(&input->words, err))
-        return false;
-    strings unset = text_split(arena, role->unset ? role->unset : "", BLANKS ",");
-    vec_each(name, &unset)
-        if (!variable_name_valid(*name))
-            return fail(err, "%s: '%.80s' is no variable's name",
-                        pairs_get(&role->origins, "unset"), *name);
-    return true;
 }
 
 static bool check_keys(const struct experiment *experiment, struct error *err)
@@ -241,7 +170,8 @@ static bool load_variables(struct arena *arena, const struct spec_input *input,
             continue;
         struct pair variable = {arena_copy(arena, *entry, (size_t)(equals - *entry)), equals + 1};
         vec_push(arena, &caller, variable);
-        if (keep_all || experiment_forwards(experiment, variable.name))
+        if (keep_all || experiment_forwards(experiment, variable.name) ||
+            text_index(environment_variables, variable.name) >= 0)
             vec_push(arena, &experiment->caller_env, variable);
     }
     vec_each(text, &input->variables) {
@@ -266,9 +196,8 @@ bool spec_load(struct arena *arena, const struct spec_input *input, struct exper
     if (!gather(arena, input, &list, err) ||
         !settings_apply(arena, &list, input->cwd, experiment, err))
         return false;
-    vec_each(role, &experiment->roles)
-        if (!check_role(arena, input, role, err))
-            return false;
+    if (!roles_finish(arena, input, experiment, err))
+        return false;
     if (!experiment->name)
         experiment->name = default_name(arena, input, experiment->roles.at);
     if (!experiment->framework)

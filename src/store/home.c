@@ -88,7 +88,7 @@ static bool make_log_dir(struct run *run, const char *path, struct error *err)
            fail(err, "cannot make %s: %s", target, strerror(errno));
 }
 
-const char *home_create_run(struct run *run, struct error *err)
+static void identify(struct run *run)
 {
     uint64_t id;
     if (getrandom(&id, sizeof id, 0) != sizeof id)
@@ -96,9 +96,10 @@ const char *home_create_run(struct run *run, struct error *err)
     run->id = arena_printf(&run->arena, "%016" PRIx64, id);
     run->machine = this_machine();
     run->created = clock_wall();
-    const char *path = claim_name(run, err);
-    if (!path)
-        return NULL;
+}
+
+static const char *fill_directory(struct run *run, const char *path, struct error *err)
+{
     const char *events = arena_printf(&run->arena, "%s/" RUNDIR_EVENTS, path);
     /* The plan comes last: without it a directory is not a run. */
     if (make_log_dir(run, path, err) &&
@@ -107,6 +108,21 @@ const char *home_create_run(struct run *run, struct error *err)
         return path;
     dir_remove(path);
     return NULL;
+}
+
+const char *home_create_run(struct run *run, struct error *err)
+{
+    identify(run);
+    const char *path = claim_name(run, err);
+    return path ? fill_directory(run, path, err) : NULL;
+}
+
+const char *home_create_survey(struct run *run, struct error *err)
+{
+    identify(run);
+    run->name = arena_printf(&run->arena, "%s.0", run->experiment.name);
+    const char *path = arena_printf(&run->arena, "%s/surveys/%s", home_path(&run->arena), run->id);
+    return make(path, err) ? fill_directory(run, path, err) : NULL;
 }
 
 struct dated {

@@ -10,6 +10,9 @@ const char *home_run_path(struct arena *arena, const char *name);
 /* Names a planned run and makes its directory, whose path it returns. NULL on failure. */
 const char *home_create_run(struct run *run, struct error *err);
 
+/* The same for a run that only asks the hosts something, and is not listed. */
+const char *home_create_survey(struct run *run, struct error *err);
+
 /* The names of all runs, newest first. */
 strings home_list_runs(struct arena *arena);
 

@@ -54,8 +54,9 @@ static json_t *save_experiment(const struct experiment *experiment)
                              "max_slots", host->max_slots, "env", save_pairs(&host->env)));
     vec_each(role, &experiment->roles)
         json_array_append_new(
-            roles, json_pack("{ss so so so}", "name", role->name, "keys", save_keys(role, true),
-                             "args", save_strings(&role->args), "env", save_pairs(&role->env)));
+            roles, json_pack("{ss so so so so}", "name", role->name, "script",
+                             json_exact(role->script_text), "keys", save_keys(role, true), "args",
+                             save_strings(&role->args), "env", save_pairs(&role->env)));
     return json_pack("{so so so so so so so}", "keys", save_keys(experiment, false), "dir",
                      json_exact(experiment->dir), "words", save_strings(&experiment->words),
                      "caller_env", save_pairs(&experiment->caller_env), "flag_env",
@@ -66,10 +67,12 @@ bool runfile_save(const struct run *run, const char *path, struct error *err)
 {
     json_t *tasks = json_array();
     vec_each(task, &run->tasks)
-        json_array_append_new(
-            tasks, json_pack("{si si si si si si si}", "role", task->role, "index", task->index,
-                             "host", task->host, "rank", task->rank, "local_rank", task->local_rank,
-                             "local_size", task->local_size, "node_rank", task->node_rank));
+        json_array_append_new(tasks,
+                              json_pack("{si si si si si si si si si}", "role", task->role, "index",
+                                        task->index, "host", task->host, "rank", task->rank,
+                                        "local_rank", task->local_rank, "local_size",
+                                        task->local_size, "node_rank", task->node_rank, "first_gpu",
+                                        task->first_gpu, "host_gpus", task->host_gpus));
     json_t *root =
         json_pack("{si ss ss so sI so so}", "format", RUNFILE_FORMAT, "run", run->name, "id",
                   run->id, "machine", json_exact(run->machine), "created", (json_int_t)run->created,
@@ -155,6 +158,7 @@ static struct role load_role(struct loader *l, const json_t *object)
 {
     struct role role = {
         .name = member(l, object, "name"),
+        .script_text = optional(l, object, "script"),
         .args = load_strings(l, json_object_get(object, "args")),
         .env = load_pairs(l, json_object_get(object, "env")),
     };
@@ -189,6 +193,8 @@ static void load_task(struct loader *l, const json_t *object, struct run *run)
         .local_rank = json_int_member(object, "local_rank", -1),
         .local_size = json_int_member(object, "local_size", -1),
         .node_rank = json_int_member(object, "node_rank", -1),
+        .first_gpu = json_int_member(object, "first_gpu", 0),
+        .host_gpus = json_int_member(object, "host_gpus", 0),
     };
     const struct experiment *experiment = &run->experiment;
     l->damaged |= task.role < 0 || task.role >= experiment->roles.len || task.host < 0 ||

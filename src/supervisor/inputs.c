@@ -7,9 +7,10 @@
 
 void machine_host_phase(struct machine *m, int host, const char *phase)
 {
-    if (m->state->hosts[host].status == HOST_CONNECTING)
+    const struct host_state *known = &m->state->hosts[host];
+    if (!host_is_down(known) && !text_equal(known->detail, phase))
         machine_record(m,
-                       HOST_EVENT(EVENT_HOST, host, .host_status = HOST_CONNECTING, .text = phase));
+                       HOST_EVENT(EVENT_HOST, host, .host_status = known->status, .text = phase));
 }
 
 void machine_host_carrier(struct machine *m, int host, const char *client, const char *why)
@@ -32,9 +33,8 @@ void machine_retry_logins(struct machine *m)
 
 static void note_problem(struct machine *m, int host, const char *problem)
 {
-    if (!m->contacts[host].problem)
-        replace_string(&m->contacts[host].problem, problem);
-    m->first_problem = LESSER(m->first_problem, m->now);
+    if (!m->state->hosts[host].problem)
+        machine_record(m, HOST_EVENT(EVENT_PROBLEM, host, .text = problem));
 }
 
 void machine_host_down(struct machine *m, int host, bool refused, const char *why)
@@ -89,7 +89,7 @@ static void hear_checked(struct machine *m, int host, int task, const struct wir
 {
     if (!is_being_prepared(m, host, checked->round) || !is_on(m, task, host))
         return;
-    if (checked->notice)
+    if (checked->notice && !m->contacts[host].notice)
         replace_string(&m->contacts[host].notice, checked->notice);
     if (checked->error)
         note_problem(m, host, checked->error);
@@ -104,7 +104,7 @@ static void hear_prepared(struct machine *m, int host, const struct wire_prepare
         return;
     if (prepared->error)
         note_problem(m, host, prepared->error);
-    if (!m->contacts[host].problem)
+    if (!m->state->hosts[host].problem)
         machine_record(m, HOST_EVENT(EVENT_READY, host, .port = prepared->port,
                                      .text = prepared->address, .detail = prepared->interface));
 }
@@ -272,6 +272,11 @@ bool machine_signal(struct machine *m, const bool *chosen, int signal, struct er
             count++;
         }
     return count || fail(err, "none of those tasks is running");
+}
+
+void machine_sync_target(struct machine *m, const char *target)
+{
+    machine_record(m, RUN_EVENT(EVENT_TARGET, .text = target));
 }
 
 void machine_notice(struct machine *m, const char *text)

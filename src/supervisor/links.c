@@ -43,7 +43,7 @@ void links_tend(struct machine *m)
         const struct host_state *host = &state->hosts[i];
         struct contact *contact = &m->contacts[i];
         bool in_use = host->tasks && state->goal != GOAL_END;
-        bool wanted = (in_use && !contact->problem) || host->occupied;
+        bool wanted = (in_use && !host->problem) || host->occupied;
         if (contact->link == CONTACT_NONE && wanted && machine_due(m, contact->redial)) {
             contact->link = CONTACT_DIALLING;
             machine_order(m, ORDER_CONNECT, i, -1, 0);

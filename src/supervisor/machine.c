@@ -39,18 +39,16 @@ void machine_start(struct machine *m, int pid, const char *machine_name)
                                 .text = machine_name));
 }
 
-static void forget_problems(struct machine *m)
+static void forget_round(struct machine *m)
 {
     m->first_problem = NEVER;
-    for (int i = 0; i < m->state->run->experiment.hosts.len; i++) {
-        replace_string(&m->contacts[i].problem, NULL);
+    for (int i = 0; i < m->state->run->experiment.hosts.len; i++)
         replace_string(&m->contacts[i].notice, NULL);
-    }
 }
 
 void machine_free(struct machine *m)
 {
-    forget_problems(m);
+    forget_round(m);
     free(m->contacts);
     free(m->told);
     free(m->orders.at);
@@ -83,7 +81,7 @@ static void begin_round(struct machine *m)
     const char *stamp = arena_strdup(&arena, time_local(m->now, "%Y%m%d-%H%M%S").text);
     if (m->state->timestamp && text_starts(m->state->timestamp, stamp))
         stamp = arena_printf(&arena, "%s-%d", stamp, m->state->round);
-    forget_problems(m);
+    forget_round(m);
     machine_record(m, RUN_EVENT(EVENT_ROUND, .text = stamp));
     arena_free(&arena);
 }

@@ -35,7 +35,7 @@ struct contact {
     int failures;
     int64_t down_since, redial;
     int prepared_round;
-    char *problem; /* why this round cannot start there */
+
     char *notice;
     int open_tasks, stuck_tasks; /* counted afresh in each step */
 };
@@ -84,6 +84,7 @@ bool machine_is_current(const struct machine *m, int host, const struct message 
 bool machine_kill(struct machine *m, const bool *chosen, bool now, int code, struct error *err);
 bool machine_restart(struct machine *m, const bool *chosen, struct error *err);
 bool machine_signal(struct machine *m, const bool *chosen, int signal, struct error *err);
+void machine_sync_target(struct machine *m, const char *target);
 void machine_notice(struct machine *m, const char *text);
 
 void machine_step(struct machine *m);

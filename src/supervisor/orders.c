@@ -6,39 +6,50 @@
 
 enum { USUAL_MASTER_PORT = 29500 };
 
-static void send_launch(struct supervisor *s, int type, int index, int attempt)
+struct wire_launch orders_launch(struct arena *arena, const struct supervisor *s, int index,
+                                 int attempt)
 {
     const struct state *state = &s->dir->state;
     const struct experiment *experiment = &state->run->experiment;
     const struct role *role = run_role(state->run, index);
     int host = state->tasks[index].host;
-    struct arena arena = {0};
     struct recipe recipe;
     struct error err;
-    if (!recipe_make(&arena, state, index, attempt, &recipe, &err)) {
+    if (!recipe_make(arena, state, index, attempt, &recipe, &err)) {
         /* The plan was checked, so only what was filled in since can have passed a limit. */
         struct buf script = {0};
         buf_puts(&script, "echo rankmux: ");
         shell_quote(&script, err.text);
         buf_printf(&script, "; exit %d", EXIT_CANNOT);
-        recipe = (struct recipe){.script = buf_finish(&script, &arena), .workdir = "/"};
+        recipe = (struct recipe){.script = buf_finish(&script, arena), .workdir = "/"};
     }
-    struct message message = {
-        type, index, attempt,
-        .launch = {
-            .round = state->round,
-            .name = state->run->tasks.at[index].name,
-            .script = recipe.script,
-            .workdir = recipe.workdir,
-            .workdir_stated = role->workdir != NULL,
-            .fresh_env = recipe.fresh_env,
-            .tty = role->tty,
-            .wants_port = recipe.wants_port,
-            .env = recipe.env,
-            .grace = experiment->grace,
-            .spool_limit = GREATER(experiment->spool_limit / state->hosts[host].tasks, 1 << 18),
-        }};
+    return (struct wire_launch){
+        .round = state->round,
+        .name = state->run->tasks.at[index].name,
+        .script = recipe.script,
+        .workdir = recipe.workdir,
+        .workdir_stated = role->workdir || experiment->sync,
+        .fresh_env = recipe.fresh_env,
+        .tty = role->tty,
+        .wants_port = recipe.wants_port,
+        .env = recipe.env,
+        .grace = experiment->grace,
+        .spool_limit = GREATER(experiment->spool_limit / state->hosts[host].tasks, 1 << 18),
+        .file_name = recipe.file_name,
+        .gpus = recipe.gpus,
+    };
+}
+
+static void send_launch(struct supervisor *s, int type, int index, int attempt)
+{
+    const struct state *state = &s->dir->state;
+    const struct experiment *experiment = &state->run->experiment;
+    int host = state->tasks[index].host;
+    struct arena arena = {0};
+    struct message message = {type, index, attempt,
+                              .launch = orders_launch(&arena, s, index, attempt)};
     if (type == MSG_START) {
+        message.launch.file = run_role(state->run, index)->script_text;
         message.launch.offset = intake_resume(s, index);
         if (experiment->time_limit)
             message.launch.time_left =
@@ -48,7 +59,7 @@ static void send_launch(struct supervisor *s, int type, int index, int attempt)
     arena_free(&arena);
 }
 
-static void prepare(struct supervisor *s, int host)
+void orders_check_host(struct supervisor *s, int host)
 {
     const struct state *state = &s->dir->state;
     const struct run *run = state->run;
@@ -83,7 +94,7 @@ void orders_carry_out(struct supervisor *s, const struct order *order)
         questions_settle(&s->questions, order->host, false);
         return;
     case ORDER_PREPARE:
-        prepare(s, order->host);
+        supply_host(s, order->host);
         return;
     case ORDER_START:
         send_launch(s, MSG_START, order->task, message.attempt);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/server.h"
-#include "fleet/fleet.h"
+#include "fleet/shipment.h"
 #include "store/journal.h"
 #include "store/log.h"
 #include "store/rundir.h"
@@ -19,6 +19,17 @@ struct intake {
     int64_t written; /* by the task, as last reported */
 };
 
+/* The state of `sync`. While `scanning`, the manifest and the trouble belong to another thread. */
+struct supply {
+    struct manifest manifest;
+    struct error trouble;
+    int round; /* that the manifest is for */
+    bool scanning;
+    uv_work_t work;
+    bool *waiting; /* for the scan, by host */
+    struct shipment *shipments;
+};
+
 struct supervisor {
     struct rundir *dir;
     struct journal journal;
@@ -26,6 +37,7 @@ struct supervisor {
     struct fleet *fleet;
     struct control_server server;
     struct questions questions;
+    struct supply supply;
     struct intake *intakes;
     VEC(const char *) hooks; /* events for on_event, once they are stored */
 
@@ -43,6 +55,21 @@ void requests_start(struct supervisor *s, uv_loop_t *loop);
 
 /* Carries out one of the machine's orders. */
 void orders_carry_out(struct supervisor *s, const struct order *order);
+
+struct wire_launch orders_launch(struct arena *arena, const struct supervisor *s, int index,
+                                 int attempt);
+
+/* Asks the host whether its tasks could start, and for their ports. */
+void orders_check_host(struct supervisor *s, int host);
+
+void supply_init(struct supervisor *s);
+
+/* Before the user restarts all: reads scripts again, and checks that a sync could be done. */
+bool supply_renew(struct supervisor *s, struct error *err);
+
+/* Ships the host any files that it needs, and then checks it. */
+void supply_host(struct supervisor *s, int host);
+void supply_hear(struct supervisor *s, int host, const struct message *message);
 
 /* The offset from which the task's present attempt is wanted; -1 while its log cannot be written.
  */

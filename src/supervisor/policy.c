@@ -79,15 +79,19 @@ static void judge_failure(struct machine *m, int index)
 static void judge_problems(struct machine *m)
 {
     const struct experiment *experiment = &m->state->run->experiment;
-    if (m->first_problem == NEVER)
+    bool any = false, all_heard = true;
+    for (int i = 0; i < experiment->hosts.len; i++) {
+        const struct host_state *host = &m->state->hosts[i];
+        any |= host->problem != NULL;
+        all_heard &= !host->tasks || host->ready || host->problem;
+    }
+    if (!any)
         return;
+    m->first_problem = LESSER(m->first_problem, m->now);
     struct arena arena = {0};
     const char **problems = arena_alloc(&arena, (size_t)experiment->hosts.len * sizeof *problems);
-    bool all_heard = true;
-    for (int i = 0; i < experiment->hosts.len; i++) {
-        problems[i] = m->contacts[i].problem;
-        all_heard &= !m->state->hosts[i].tasks || m->state->hosts[i].ready || problems[i];
-    }
+    for (int i = 0; i < experiment->hosts.len; i++)
+        problems[i] = m->state->hosts[i].problem;
     if (all_heard || machine_due(m, m->first_problem + GATHER_MS)) {
         strings lines = experiment_fold_hosts(&arena, experiment, problems);
         end_in_failure(m,

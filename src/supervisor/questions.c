@@ -8,7 +8,8 @@
 
 enum { GATHER_MS = 3000 }; /* for more hosts to come with their keys */
 
-static char *topic_of(const char *prompt)
+/* A jump host's password is for that host alone. */
+static char *topic_of(const char *prompt, bool on_the_way)
 {
     static const char *const single_use[] = {"one-time", "one time",     "otp",         "code",
                                              "token",    "new password", "old password"};
@@ -19,9 +20,9 @@ static char *topic_of(const char *prompt)
         if (strcasestr(after_host ? after_host : prompt, single_use[i]))
             return NULL;
     const char *user = prompt + (*prompt == '('); /* "ml@node1's password", "(ml@node1) Password" */
-    return strcasestr(prompt, "password")
-               ? xprintf("password of %.*s", (int)strcspn(user, "@"), user)
-               : NULL;
+    if (!strcasestr(prompt, "password"))
+        return NULL;
+    return xprintf("password of %.*s", (int)strcspn(user, on_the_way ? ")'" : "@"), user);
 }
 
 static struct secret *find_secret(struct questions *all, const char *topic)
@@ -34,8 +35,7 @@ static struct secret *find_secret(struct questions *all, const char *topic)
 
 static void forget(struct questions *all, struct secret *secret)
 {
-    vec_each(given, &secret->given)
-        free(given->prompt);
+
     explicit_bzero(secret->value, strlen(secret->value));
     free(secret->value);
     free(secret->topic);
@@ -43,10 +43,10 @@ static void forget(struct questions *all, struct secret *secret)
     *secret = all->secrets.at[--all->secrets.len];
 }
 
-static bool was_given(const struct secret *secret, int host, const char *prompt)
+static bool was_given(const struct secret *secret, int host, int ssh)
 {
     vec_each(given, &secret->given)
-        if (given->host == host && (!prompt || strcmp(given->prompt, prompt) == 0))
+        if (given->host == host && (!ssh || given->ssh == ssh))
             return true;
     return false;
 }
@@ -56,7 +56,7 @@ static void judge_trials(struct questions *all, int host, bool accepted)
 {
     for (int i = all->secrets.len - 1; i >= 0; i--) {
         struct secret *secret = &all->secrets.at[i];
-        if (secret->proven || !was_given(secret, host, NULL))
+        if (secret->proven || !was_given(secret, host, 0))
             continue;
         secret->proven = accepted;
         if (!accepted)
@@ -64,13 +64,15 @@ static void judge_trials(struct questions *all, int host, bool accepted)
     }
 }
 
-void questions_add(struct questions *all, uint64_t asker, int host, const char *prompt, int64_t now)
+void questions_add(struct questions *all, struct question question, const char *prompt, int64_t now)
 {
+    int host = question.host;
     bool about_key = strstr(prompt, "continue connecting") && strstr(prompt, "fingerprint is");
-    struct question question = {asker, host, xstrdup(prompt), about_key ? NULL : topic_of(prompt),
-                                about_key};
+    question.prompt = xstrdup(prompt);
+    question.about_key = about_key;
+    question.topic = about_key ? NULL : topic_of(prompt, question.on_the_way);
     const struct secret *secret = find_secret(all, question.topic);
-    bool again = secret && was_given(secret, host, prompt);
+    bool again = secret && was_given(secret, host, question.ssh);
     if (again && secret->proven) /* this host has a password of its own */
         replace_string(&question.topic, NULL);
     judge_trials(all, host, !again);
@@ -87,8 +89,7 @@ static void resolve(struct questions *all, int index, const char *text)
     all->answer(all->owner, question.asker, question.host, text);
     if (secret)
         vec_push(NULL, &secret->given, question);
-    else
-        free(question.prompt);
+    free(question.prompt);
     free(question.topic);
 }
 
@@ -109,7 +110,9 @@ void questions_reply(struct questions *all, const char *text)
             vec_push(NULL, &all->secrets, (struct secret){xstrdup(question->topic), xstrdup(text)});
         else if (!declined)
             replace_string(&declined, question->topic);
-        resolve(all, i, question->about_key ? (yes ? "yes" : "no") : text && *text ? text : NULL);
+        bool refused =
+            question->topic && (!text || !*text); /* a bare Enter may be all that a code wants */
+        resolve(all, i, question->about_key ? (yes ? "yes" : "no") : refused ? NULL : text);
     }
     free(declined);
 }
@@ -197,10 +200,15 @@ int64_t questions_step(struct questions *all, int dialling, int64_t now)
         if (secret && secret->proven)
             resolve(all, i, secret->value);
     }
+    bool wanted = false;
+    vec_each(question, &all->pending)
+        wanted |= question->shown;
+    if (all->showing && !wanted)
+        all->showing = all->show(all->owner, NULL, false);
     bool gathered = all->pending.len >= dialling || now >= all->last_key + GATHER_MS;
     while (!all->showing && show_next(all, gathered))
         ;
-    while (dialling == 0 && all->secrets.len)
-        forget(all, all->secrets.at);
+    for (int i = all->secrets.len - 1; i >= 0 && dialling == 0; i--)
+        forget(all, &all->secrets.at[i]);
     return all->pending.len && !gathered ? all->last_key + GATHER_MS : NEVER;
 }

@@ -11,7 +11,8 @@
 
 struct question {
     uint64_t asker;
-    int host;
+    int host, ssh;   /* the pid that asks */
+    bool on_the_way; /* to the host, at a jump */
     char *prompt;
     char
         *topic; /* questions with the same one take the same answer; NULL if it is good only once */
@@ -21,14 +22,14 @@ struct question {
 struct secret {
     char *topic, *value;
     bool proven;
-    VEC(struct question) given; /* to whom; only `host` and `prompt` are used */
+    VEC(struct question) given; /* to whom; only `host` and `ssh` are used */
 };
 
 struct questions {
     /* `text` is NULL if there is no answer. */
     void (*answer)(void *owner, uint64_t asker, int host, const char *text);
 
-    /* Returns false if there is nobody to ask. */
+    /* Returns false if there is nobody to ask. No `text` withdraws the question. */
     bool (*show)(void *owner, const char *text, bool secret);
     void *owner;
 
@@ -38,7 +39,8 @@ struct questions {
     int64_t last_key;
 };
 
-void questions_add(struct questions *all, uint64_t asker, int host, const char *prompt,
+/* `question` has its first four fields set. */
+void questions_add(struct questions *all, struct question question, const char *prompt,
                    int64_t now);
 
 /* The reply to what was last shown; NULL if the person gave none, or has gone. */

@@ -15,7 +15,10 @@ static void command(struct supervisor *s, const struct request *request, struct 
     else if (request->type == REQUEST_KILL)
         reply->code = machine_kill(m, chosen, request->now, request->code, err) ? 0 : EXIT_CANNOT;
     else if (request->type == REQUEST_RESTART)
-        reply->code = machine_restart(m, chosen, err) ? 0 : EXIT_CANNOT;
+        reply->code =
+            (chosen || supply_renew(s, err)) && machine_restart(supervisor_machine(s), chosen, err)
+                ? 0
+                : EXIT_CANNOT;
     else
         reply->code = machine_signal(m, chosen, request->signal, err) ? 0 : EXIT_CANNOT;
     free(chosen);
@@ -34,7 +37,8 @@ static bool take_question(struct supervisor *s, uint64_t asker, const struct req
     if (!request->text || host < 0 || host >= s->dir->run.experiment.hosts.len)
         return false;
     fleet_hold(s->fleet, host, true);
-    questions_add(&s->questions, asker, host, request->text, supervisor_machine(s)->now);
+    questions_add(&s->questions, (struct question){asker, host, request->signal, request->now},
+                  request->text, supervisor_machine(s)->now);
     return true;
 }
 
@@ -73,7 +77,9 @@ static void answer(void *owner, uint64_t asker, int host, const char *text)
 static bool show(void *owner, const char *text, bool secret)
 {
     struct supervisor *s = owner;
-    return control_server_ask(&s->server, text, secret);
+    if (!text)
+        control_server_withdraw(&s->server);
+    return text && control_server_ask(&s->server, text, secret);
 }
 
 void requests_start(struct supervisor *s, uv_loop_t *loop)

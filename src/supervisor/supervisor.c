@@ -68,6 +68,10 @@ static void on_message(void *owner, int host, const struct message *message)
             intake_take(s, host, message);
         return;
     }
+    if (message->type == MSG_WANT || message->type == MSG_MARK) {
+        supply_hear(s, host, message);
+        return;
+    }
     struct message heard = *message;
     if (heard.type == MSG_REPORT && current) {
         s->intakes[heard.task].written = heard.report.written;
@@ -201,6 +205,7 @@ static bool start(struct supervisor *s, uv_loop_t *loop, struct error *err)
     machine_start(supervisor_machine(s), getpid(), this_machine());
     s->fleet = fleet_new(&(struct fleet_config){loop, &run->experiment, run->id,
                                                 s->dir->state.epoch, launcher->open, &handler, s});
+    supply_init(s);
     uv_timer_init(loop, &s->timer);
     uv_timer_init(loop, &s->disk_timer);
     uv_prepare_init(loop, &s->turn);

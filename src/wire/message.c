@@ -110,6 +110,21 @@ static void launch(struct codec *c, struct wire_launch *m)
     number(c, &m->spool_limit);
     number(c, &m->time_left);
     number(c, &m->offset);
+    optional_string(c, &m->file_name);
+    optional_string(c, &m->file);
+    integer(c, &m->gpus);
+}
+
+static void entry(struct codec *c, struct wire_entry *m)
+{
+    string(c, &m->path);
+    optional_string(c, &m->target);
+    flag(c, &m->directory);
+    integer(c, &m->mode);
+    number(c, &m->size);
+    number(c, &m->seconds);
+    number(c, &m->nanoseconds);
+    block(c, &m->bytes, &m->len);
 }
 
 static void checked(struct codec *c, struct wire_checked *m)
@@ -170,6 +185,7 @@ static void fields(struct codec *c, struct message *m)
         break;
     case MSG_CHECK:
     case MSG_START:
+    case MSG_SYNC:
         launch(c, &m->launch);
         break;
     case MSG_CHECKED:
@@ -201,6 +217,13 @@ static void fields(struct codec *c, struct message *m)
     case MSG_SIGNAL:
         integer(c, &m->signal.number);
         number(c, &m->signal.grace);
+        break;
+    case MSG_ENTRY:
+    case MSG_PIECE:
+        entry(c, &m->entry);
+        break;
+    case MSG_MARK:
+        optional_string(c, &m->error);
         break;
     default:
         c->bad = false; /* a type from the future may be laid out in any way */

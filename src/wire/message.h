@@ -35,6 +35,13 @@ enum message_type {
     MSG_SIGNAL = 8,  /* signal: to the main program */
     MSG_FINISH = 9,  /* end whatever still runs, remove the run's files, and exit */
 
+    /* `sync`. `attempt` tells one from the next, and `task` is an entry's place in the list. */
+    MSG_SYNC = 16,  /* launch: its workdir is the target, and `file` the source's identity */
+    MSG_ENTRY = 17, /* entry */
+    MSG_WANT = 18,  /* from the agent: send that file */
+    MSG_PIECE = 19, /* entry: bytes of a file from `size` on, or none where it ends */
+    MSG_MARK = 20,  /* error: comes back once all before it is dealt with */
+
     /* from the agent */
     MSG_HELLO = 32,    /* hello */
     MSG_REFUSED = 33,  /* a supervisor of a later epoch has been here */
@@ -73,6 +80,8 @@ struct wire_launch {
     int64_t grace, spool_limit;
     int64_t time_left; /* 0 for no limit */
     int64_t offset;
+    const char *file_name, *file; /* to put in the attempt's directory, or NULL */
+    int gpus;                     /* tell of any that the host has beyond so many; 0 not to */
 };
 
 struct wire_checked {
@@ -125,6 +134,16 @@ struct wire_output {
     size_t len;
 };
 
+struct wire_entry {
+    const char *path;
+    const char *target; /* if it is a link */
+    bool directory;
+    int mode;
+    int64_t size, seconds, nanoseconds;
+    const char *bytes;
+    size_t len;
+};
+
 struct wire_signal {
     int number;
     int64_t grace; /* how long a stop may take before SIGKILL */
@@ -148,6 +167,8 @@ struct message {
         struct wire_output output;
         struct wire_span span;
         struct wire_signal signal;
+        struct wire_entry entry;
+        const char *error;
     };
 };
 

@@ -22,7 +22,8 @@ def assert_no_reports(directory):
     text = "\n".join(path.read_text() for path in reports)
     for path in reports:
         path.unlink()
-    assert not text
+    if text:
+        pytest.fail(text[:6000], pytrace=False)
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def rmx(scratch):
     env = {
         "HOME": str(home),
         "RANKMUX_HOME": str(home / "state"),
-        "PATH": f"{RANKMUX.parent}:{SYSTEM_PATH}",
+        "PATH": f"{home}/bin:{RANKMUX.parent}:{SYSTEM_PATH}",
         "LANG": "C.UTF-8",
         **sanitizer_options(scratch),
     }
@@ -59,7 +60,6 @@ def make_sshd(rmx, scratch):
     rmx.write("bin/ssh", f'#!/bin/sh\nexec {need("ssh")} -F {rmx.home}/.ssh/config "$@"\n').chmod(
         0o755
     )
-    rmx.env["PATH"] = f"{rmx.home}/bin:{rmx.env['PATH']}"
 
     def make(**options):
         servers.append(Sshd(scratch / f"sshd{len(servers)}", rmx, **options))

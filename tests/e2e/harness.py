@@ -73,7 +73,10 @@ def sanitized():
 
 
 def sanitizer_options(reports):
-    return {f"{tool}_OPTIONS": f"log_path={reports}/report" for tool in ("ASAN", "UBSAN")}
+    """libssh2 1.10 leaks a number for each ECDSA key file that it reads."""
+    (reports / "known").write_text("leak:CRYPTO_zalloc\n")
+    options = {f"{tool}_OPTIONS": f"log_path={reports}/report" for tool in ("ASAN", "UBSAN")}
+    return {**options, "LSAN_OPTIONS": f"suppressions={reports}/known:print_suppressions=0"}
 
 
 class User:
@@ -267,6 +270,7 @@ class Cluster:
         for directory in (self.reports, self.shared):
             directory.mkdir()
             directory.chmod(0o1777)
+        sanitizer_options(self.reports)
         shutil.copy(RANKMUX, self.path / "head" / "rankmux")
 
     def bed(self, *args, check=True):

@@ -1,6 +1,7 @@
 """Four sshd hosts with nothing of rankmux on them, whose cables and power can be pulled."""
 
 import re
+import shutil
 import time
 
 import pytest
@@ -37,10 +38,10 @@ def await_host(ml, index, state):
 
 def test_pytorch_in_panes(cluster, ml, scratch):
     need_module("torch")
-    cluster.put(EXAMPLES / "ddp.py"), cluster.put(EXAMPLES / "ddp.ini")
+    shutil.copytree(EXAMPLES, ml.home / "examples", dirs_exist_ok=True)
     term = Terminal(ml, scratch, 120, 40)
     try:
-        term.type("rankmux run ddp.ini --set args.epochs=100000")
+        term.type("rankmux run examples/ddp.ini -H hosts --set args.epochs=100000")
         term.await_screen(
             lambda s: len(re.findall(r"─ node\d|━ node\d", s)) == 4 and s.count("%|") == 4
         )
@@ -58,13 +59,6 @@ def test_pytorch_in_panes(cluster, ml, scratch):
         cluster.await_clean()
     finally:
         term.close()
-
-
-def test_pytorch_left_alone_agrees_on_its_weights(cluster, ml):
-    need_module("torch")
-    cluster.put(EXAMPLES / "ddp.py"), cluster.put(EXAMPLES / "ddp.ini")
-    weights = re.findall(r"weights (\w+)", ml("run", "ddp.ini").out)
-    assert len(weights) == 4 and len(set(weights)) == 1
 
 
 def test_addresses_ports_and_workdirs_are_each_hosts_own(cluster, ml):

@@ -236,14 +236,15 @@ def test_pytorch_on_aliases_and_behind_a_jump_host(cluster, ml, dot_ssh):
     assert len(weights) == 2 and len(set(weights)) == 1
 
 
-def test_unknown_hosts_are_one_question(ml, dot_ssh, term):
-    (dot_ssh / "known_hosts").write_text("")
+def test_twenty_unknown_hosts_are_one_question(ml, dot_ssh, term):
+    aliases = (f"Host a{i}\nHostName node{i % 4 + 1}\nHostKeyAlias a{i}\n" for i in range(1, 21))
+    (dot_ssh / "config").write_text("KexAlgorithms curve25519-sha256\n" + "".join(aliases))
     for answer, code in [("n", 125), ("y", 0)]:
-        term.type("clear; rankmux run -f -H hosts -- true; echo code $?")
-        assert re.search(r"SHA256:\S+  node\[1-4\]\n", term.see("Trust and record them? [y/N]"))
+        term.type("clear; rankmux run -f -w a[1-20] -- true; echo code $?")
+        assert re.search(r"SHA256:\S+  a\[1-20\]\n", term.see("Trust and record them? [y/N]"))
         term.type(answer)
         assert term.see(f"code {code}").count("Trust and") == 1
-    ml.shell("true", "-H", "hosts", "--client=libssh2")
+    ml.shell("true", "-w", "a[1-20]", "--client=libssh2")
 
 
 def failed_logins(cluster):
@@ -300,3 +301,30 @@ def test_ctrl_c_at_a_prompt_kills_the_run_and_restores_the_echo(term):
     term.see("code 130")
     term.type("stty -g | cmp - before && echo same$?")
     term.see("same0")
+
+
+def test_a_jump_hosts_password_goes_to_it_alone(keys, term):
+    term.type(
+        "rankmux run -f -J node2:2207 -w node1:2207,10.77.0.2:2207 --host-key-check no -- true; echo code $?"
+    )
+    for asked in (1, 2):
+        term.await_screen(lambda screen, asked=asked: screen.count("password:") == asked)
+        term.type(PASSWORD)
+    assert term.see("code 0").count("password:") == 2
+
+
+def test_a_question_is_withdrawn_when_the_run_is_killed(ml, term):
+    term.type("rankmux run -w node1:2207 -- true; echo code $?")
+    term.see("password:")
+    ml("kill")
+    term.see("code 143")
+
+
+def test_a_failing_proxy_is_quoted_and_none_is_left(cluster, ml, dot_ssh):
+    ml.write(
+        "proxy", '#!/bin/sh\n[ "$1" = mute ] && exec sleep 602\necho token expired >&2\n'
+    ).chmod(0o755)
+    (dot_ssh / "config").write_text("ProxyCommand ./proxy %h\n")
+    error = ml.shell("true", "-w", "mute,box", "--connect-timeout=3s", code=125).err
+    assert "token expired" in error
+    until(lambda: not any("sleep 602" in line for line in cluster.processes("head")))

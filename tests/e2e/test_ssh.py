@@ -141,3 +141,22 @@ def test_any_login_shell(rmx, trusted_sshd, scratch, shell):
     for _ in ("uploaded", "cached"):
         done = rmx.shell(command, "-w", server.host, "--node-dir=~/node")
         assert done.out == "[worker.0] one!\n[worker.0] two!\n"
+
+
+@pytest.mark.parametrize(
+    "weak",
+    [
+        "Ciphers aes128-cbc,3des-cbc",
+        "MACs hmac-sha1,hmac-md5",
+        "KexAlgorithms diffie-hellman-group14-sha1",
+    ],
+)
+def test_no_weak_algorithm_is_offered(rmx, trusted_sshd, weak):
+    assert "no algorithms in common" in over(rmx, trusted_sshd(options=[weak]), code=125)
+
+
+def test_a_long_command_after_a_slow_login(rmx, trusted_sshd):
+    server = trusted_sshd(options=['ForceCommand sleep 2; eval "$SSH_ORIGINAL_COMMAND"'])
+    rmx.write("job.ini", f"[experiment]\ncommand = cd / ; echo {'--lr=3 ' * 3000}end")
+    rmx("run", "job.ini", "-w", server.host, "--connect-timeout=100s")
+    assert rmx.log() == "--lr=3 " * 3000 + "end\n"

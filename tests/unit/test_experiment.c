@@ -57,7 +57,9 @@ TEST(mistakes_get_a_line_and_a_cure)
 {
     static const char *const cases[][2] = {
         {"comand = a", "job.ini:3: unknown key 'comand'; did you mean 'command'?"},
-        {"sync = .", "job.ini:3: unknown key 'sync'"},
+        {"clean = x", "job.ini:3: unknown key 'clean'"},
+        {"script = t.py", "job.ini:3: job.ini:2 already says what to run"},
+        {"sync = .\nworkdir = ~/{rank}", "job.ini:4: with sync, workdir cannot depend on {rank}"},
         {"COMMAND = b", "job.ini:3: command is given twice; the first is at job.ini:2"},
         {"[evn]", "job.ini:3: unknown section [evn]; did you mean [env]?"},
         {"[slurm]", "job.ini:3: unknown section [slurm]"},

@@ -78,17 +78,14 @@ TEST(signs_are_found_among_chatter)
 {
     const char *stream = "\n\033[32mWelcome 4242\nRANKMUX-SEND " AGENT_CPU "\n" WIRE_GREETING;
     struct buf received = {0}, chatter = {0}, signs = {0};
-    struct error err;
+    const struct boot_program *wanted;
     for (; *stream; stream++) {
         buf_putc(&received, *stream);
-        enum boot_sign sign = boot_scan(&received, &chatter, &err);
+        enum boot_sign sign = boot_scan(&received, &chatter, &wanted);
         buf_puts(&signs, sign == BOOT_UPLOAD ? "U" : sign == BOOT_AGENT ? "A" : "");
     }
     assert_string_equal(buf_finish(&signs, &scratch), "UA");
     assert_string_equal(buf_text(&chatter), "\n\033[32mWelcome 4242");
-    buf_puts(&received, "\nRANKMUX-SEND vax\n");
-    assert_int_equal(boot_scan(&received, &chatter, &err), BOOT_WRONG_CPU);
-    assert_contains(err.text, "its CPU is vax");
     buf_free(&received);
     buf_free(&chatter);
 }

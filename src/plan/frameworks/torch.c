@@ -108,4 +108,4 @@ static bool check(const struct run *run, struct error *err)
     return true;
 }
 
-const struct framework framework_torch = {"torch", check, add_variables};
+const struct framework framework_torch = {"torch", check, add_variables, "torch", true};

@@ -1,0 +1,173 @@
+#include "agent/receive.h"
+
+#include "agent/launch.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void receiver_init(struct receiver *receiver, const char *id)
+{
+    *receiver = (struct receiver){.id = id, .root = -1, .parent = -1, .file = -1};
+}
+
+static struct label scratch_name(const struct receiver *r)
+{
+    struct label name;
+    snprintf(name.text, sizeof name.text, ".rankmux-%s", r->id);
+    return name;
+}
+
+void receiver_reset(struct receiver *receiver)
+{
+    if (receiver->file >= 0)
+        unlinkat(receiver->parent, scratch_name(receiver).text, 0);
+    fd_close(&receiver->file);
+    fd_close(&receiver->parent);
+    fd_close(&receiver->root);
+    free(receiver->parent_path);
+    receiver_init(receiver, receiver->id);
+}
+
+static void begin(struct receiver *r, const struct wire_launch *sync)
+{
+    struct arena arena = {0};
+    receiver_reset(r);
+    const char *path = launch_workdir(&arena, sync, &r->trouble);
+    /* On a shared file system the target may be the source itself. */
+    if (path && !text_equal(dir_identity(&arena, path), sync->file) &&
+        (!dir_make(path) || (r->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0))
+        error_set(&r->trouble, "sync cannot make %s: %s; name another workdir", path,
+                  strerror(errno));
+    arena_free(&arena);
+}
+
+/* Opens the directory that `path` is in, and returns the last name. NULL on failure. */
+static const char *enter_parent(struct receiver *r, const char *path)
+{
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    struct arena arena = {0};
+    const char *wanted = arena_copy(&arena, path, (size_t)(name - path));
+    if (r->parent < 0 || !text_equal(r->parent_path, wanted)) {
+        strings steps = text_split(&arena, wanted, "/");
+        replace_string(&r->parent_path, wanted);
+        fd_close(&r->parent);
+        r->parent = fcntl(r->root, F_DUPFD_CLOEXEC, 0);
+        vec_each(step, &steps) {
+            int next =
+                strcmp(*step, "..") == 0
+                    ? -1
+                    : openat(r->parent, *step, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+            fd_close(&r->parent);
+            r->parent = next;
+        }
+    }
+    arena_free(&arena);
+    return r->parent < 0 || strcmp(name, "..") == 0 ? NULL : name;
+}
+
+/* Its owner keeps all rights, or it could not be filled. */
+static bool make_directory(struct receiver *r, const char *name, mode_t mode)
+{
+    struct stat info;
+    mode |= S_IRWXU;
+    if ((mkdirat(r->parent, name, mode) != 0 && errno != EEXIST) ||
+        fstatat(r->parent, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+    errno = ENOTDIR;
+    return S_ISDIR(info.st_mode) &&
+           ((info.st_mode & 0777) == mode ||
+            fchmodat(r->parent, name, mode | (info.st_mode & S_ISGID), 0) == 0 || errno == EPERM);
+}
+
+static bool put_in_place(struct receiver *r, const char *name)
+{
+    if (renameat(r->parent, scratch_name(r).text, r->parent, name) == 0)
+        return true;
+    int cause = errno;
+    unlinkat(r->parent, scratch_name(r).text, 0);
+    errno = cause;
+    return false;
+}
+
+static bool make_link(struct receiver *r, const char *name, const char *target)
+{
+    char now[PATH_MAX] = "";
+    if (readlinkat(r->parent, name, now, sizeof now - 1) > 0 && strcmp(now, target) == 0)
+        return true;
+    unlinkat(r->parent, scratch_name(r).text, 0);
+    return symlinkat(target, r->parent, scratch_name(r).text) == 0 && put_in_place(r, name);
+}
+
+static bool is_current(const struct receiver *r, const char *name, const struct wire_entry *entry)
+{
+    struct stat info;
+    return fstatat(r->parent, name, &info, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(info.st_mode) &&
+           info.st_size == entry->size && (int)(info.st_mode & 0777) == entry->mode &&
+           info.st_mtim.tv_sec == entry->seconds &&
+           (info.st_mtim.tv_nsec == entry->nanoseconds ||
+            info.st_mtim.tv_nsec == 0); /* some keep whole seconds */
+}
+
+static bool take_entry(struct receiver *r, const char *name, const struct message *message,
+                       struct buf *out)
+{
+    const struct wire_entry *entry = &message->entry;
+    if (entry->directory)
+        return make_directory(r, name, (mode_t)entry->mode);
+    if (entry->target)
+        return make_link(r, name, entry->target);
+    if (!is_current(r, name, entry))
+        message_encode(out, &(struct message){MSG_WANT, message->task, message->attempt});
+    return true;
+}
+
+static bool take_piece(struct receiver *r, const char *name, const struct wire_entry *piece)
+{
+    if (r->file < 0) {
+        unlinkat(r->parent, scratch_name(r).text, 0);
+        r->file =
+            openat(r->parent, scratch_name(r).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    }
+    if (r->file < 0 || !file_write_at(r->file, piece->bytes, piece->len, piece->size))
+        return false;
+
+    if (piece->len)
+        return true;
+    struct timespec times[] = {{.tv_nsec = UTIME_NOW}, {piece->seconds, piece->nanoseconds}};
+    if (ftruncate(r->file, piece->size) != 0 || fchmod(r->file, (mode_t)piece->mode & 0777) != 0 ||
+        futimens(r->file, times) != 0)
+        return false;
+    int file = r->file;
+    r->file = -1;
+    return close(file) == 0 && put_in_place(r, name); /* NFS reports a full disk on closing */
+}
+
+void receiver_take(struct receiver *receiver, const struct message *message, struct buf *out)
+{
+    const struct wire_entry *entry = &message->entry;
+    bool troubled = receiver->trouble.text[0];
+    if (message->type == MSG_SYNC) {
+        begin(receiver, &message->launch);
+    } else if (message->type == MSG_MARK) {
+        message_encode(out, &(struct message){MSG_MARK, 0, message->attempt,
+                                              .error = troubled ? receiver->trouble.text : NULL});
+    } else if (receiver->root >= 0 && !troubled) {
+        const char *name = enter_parent(receiver, entry->path);
+        if (name && (message->type == MSG_ENTRY ? take_entry(receiver, name, message, out)
+                                                : take_piece(receiver, name, entry)))
+            return;
+        bool in_the_way = errno == ENOTDIR || errno == EISDIR;
+        error_set(&receiver->trouble, "sync cannot write %s: %s", entry->path,
+                  in_the_way ? "something of another kind has that name there; remove it, or name "
+                               "it in sync_exclude"
+                             : strerror(errno));
+    }
+}

@@ -1,0 +1,14 @@
+/* How a rankmux on another kind of CPU gets an agent from the one installed here. Not listed. */
+#include "cmd/verb.h"
+#include "fleet/boot.h"
+
+#include <stdio.h>
+
+static int run_agent(struct args *args)
+{
+    (void)args;
+    const struct boot_program *own = boot_programs();
+    return fwrite(own->bytes, 1, own->size, stdout) == own->size ? 0 : EXIT_CANNOT;
+}
+
+const struct verb verb_agent = {BOOT_AGENT_VERB, ">FILE", NULL, NULL, 0, false, run_agent};

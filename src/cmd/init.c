@@ -1,0 +1,71 @@
+#include "base/file.h"
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+#include "plan/framework.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FILE_NAME "experiment.ini"
+
+/* Takes the framework and the command. */
+static const char experiment[] =
+    "# Check it with:  rankmux plan " FILE_NAME "\n"
+    "# Start it with:  rankmux run " FILE_NAME "\n"
+    "# man rankmux.ini has all the keys.\n"
+    "\n"
+    "[experiment]\n"
+    "framework = %s\n"
+    "command = %s\n"
+    "count = 2\n"
+    "\n"
+    "# For a cluster, name its hosts and drop count: each slot then gets a task.\n"
+    "# hosts = gpu[01-02]:8\n"
+    "# sync = .\n"
+    "# setup = source ~/venv/bin/activate\n"
+    "# max_restarts = 3\n"
+    "\n"
+    "[args]\n"
+    "# lr = 0.1\n"
+    "# out = results/{run}/{rank}\n"
+    "\n"
+    "[env]\n"
+    "# NCCL_DEBUG = INFO\n";
+
+static const char *first_command(struct arena *arena)
+{
+    static const char *const scripts[] = {"train.py", "main.py"};
+    for (int i = 0; i < COUNT(scripts); i++)
+        if (access(scripts[i], R_OK) == 0)
+            return arena_printf(arena, "python3 %s", scripts[i]);
+    return "echo rank {rank} of {world_size} on {host}: put your own command here";
+}
+
+static int run_init(struct args *args)
+{
+    struct arena *arena = &args->arena;
+    const char *choices = framework_choices(arena), *name = args_operand(args, 0);
+    struct error err;
+    int choice;
+    if (!choice_parse("the framework", choices, name ? name : key_find("framework")->fallback,
+                      &choice, &err))
+        return complain(EXIT_USAGE, &err);
+    const char *text = arena_printf(arena, experiment, text_split(arena, choices, "|").at[choice],
+                                    first_command(arena));
+    int fd = open(FILE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int cause = fd >= 0 && file_write_at(fd, text, strlen(text), 0) ? 0 : errno;
+    fd_close(&fd);
+    if (cause == EEXIST)
+        say(FILE_NAME " is there already; move it away first");
+    else if (cause)
+        say("cannot write " FILE_NAME ": %s", strerror(cause));
+    else
+        say("wrote " FILE_NAME "; start it with rankmux run " FILE_NAME);
+    return cause == EEXIST ? EXIT_USAGE : cause ? EXIT_CANNOT : 0;
+}
+
+const struct verb verb_init = {"init", "[FRAMEWORK]", "write a commented experiment file", NULL, 1,
+                               false,  run_init};

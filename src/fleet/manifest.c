@@ -1,0 +1,149 @@
+#include "fleet/manifest.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "fleet/ignore.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct scan {
+    struct manifest *manifest;
+    int64_t limit;
+    const char *target;             /* its path within the source, if it lies there */
+    ignore_rules excluded, ignored; /* the user's own win */
+    struct error *err;
+};
+
+static const char *full_path(const struct scan *scan, const char *path)
+{
+    return arena_printf(&scan->manifest->arena, "%s/%s", scan->manifest->root, path);
+}
+
+static bool unreadable(const struct scan *scan, const char *path)
+{
+    return fail(scan->err, "sync cannot read %s: %s; name it in sync_exclude",
+                full_path(scan, path), strerror(errno));
+}
+
+/* The top-level name that holds the most, by bytes or by files. */
+static const char *heaviest(struct manifest *manifest, bool by_bytes)
+{
+    const char *name = "", *best = "";
+    int64_t weight = 0, most = -1;
+    vec_each(entry, &manifest->entries) {
+        if (!strchr(entry->path, '/')) {
+            name = entry->path;
+            weight = 0;
+        }
+        weight += by_bytes ? entry->size : 1;
+        best = weight > most ? name : best;
+        most = GREATER(most, weight);
+    }
+    return best;
+}
+
+static bool check_limits(const struct scan *scan)
+{
+    struct manifest *manifest = scan->manifest;
+    if (manifest->bytes > scan->limit)
+        return fail(scan->err,
+                    "sync would ship more than %s, much of it '%s'; name that in sync_exclude, or "
+                    "raise sync_limit",
+                    size_words(scan->limit).text, heaviest(manifest, true));
+    return manifest->entries.len <= MANIFEST_MAX_ENTRIES ||
+           fail(scan->err,
+                "sync would ship more than the limit of %d files, many of them in '%s'; name that "
+                "in sync_exclude",
+                MANIFEST_MAX_ENTRIES, heaviest(manifest, false));
+}
+
+static bool scan_directory(struct scan *scan, const char *base);
+
+static bool scan_entry(struct scan *scan, const char *path)
+{
+    struct manifest *manifest = scan->manifest;
+    const char *full = full_path(scan, path);
+    char target[PATH_MAX] = "";
+    struct stat info;
+    if (lstat(full, &info) != 0)
+        return errno == ENOENT || unreadable(scan, path);
+    if (text_equal(path, scan->target))
+        return true;
+    bool directory = S_ISDIR(info.st_mode), link = S_ISLNK(info.st_mode);
+    int verdict = ignore_verdict(&scan->excluded, path, directory);
+    if ((verdict < 0 ? ignore_verdict(&scan->ignored, path, directory) : verdict) > 0 ||
+        !(directory || link || S_ISREG(info.st_mode)))
+        return true;
+    if (link ? readlink(full, target, sizeof target - 1) < 0
+             : access(full, directory ? R_OK | X_OK : R_OK) != 0)
+        return unreadable(scan, path);
+    struct wire_entry entry = {
+        .path = path,
+        .target = link ? arena_strdup(&manifest->arena, target) : NULL,
+        .directory = directory,
+        .mode = (int)(info.st_mode & 0777),
+        .size = directory || link ? 0 : info.st_size,
+        .seconds = info.st_mtim.tv_sec,
+        .nanoseconds = info.st_mtim.tv_nsec,
+    };
+    vec_push(&manifest->arena, &manifest->entries, entry);
+    manifest->bytes += entry.size;
+    return check_limits(scan) &&
+           (!directory || scan_directory(scan, arena_printf(&manifest->arena, "%s/", path)));
+}
+
+static bool scan_directory(struct scan *scan, const char *base)
+{
+    struct arena *arena = &scan->manifest->arena;
+    int inherited = scan->ignored.len;
+    struct buf file = {0};
+    file_read(full_path(scan, arena_printf(arena, "%s.gitignore", base)), 1 << 20, &file);
+    strings lines = text_split(
+        arena, buf_text(&file) + (text_starts(buf_text(&file), "\xef\xbb\xbf") ? 3 : 0), "\n");
+    buf_free(&file);
+    vec_each(line, &lines)
+        ignore_add(arena, &scan->ignored, base, *line);
+    strings names = dir_list(arena, full_path(scan, base));
+    vec_each(name, &names)
+        if (!scan_entry(scan, arena_printf(arena, "%s%s", base, *name)))
+            return false;
+    scan->ignored.len = inherited;
+    return true;
+}
+
+/* On this machine, or with a shared home, each sync would otherwise ship the one before. */
+static const char *target_within(struct arena *arena, const struct experiment *experiment)
+{
+    const char *workdir = experiment->roles.at->workdir;
+    char *target = template_guess_path(arena, workdir ? workdir : SYNC_HOME);
+    const char *source = arena_printf(
+        arena, "%s/", template_guess_path(arena, template_plain(arena, experiment->sync)));
+    char *placeholder = strchr(target, '{');
+    if (placeholder) {
+        *placeholder = '\0';
+        *strrchr(target, '/') = '\0';
+    }
+    return text_starts(target, source) ? target + strlen(source) : NULL;
+}
+
+bool manifest_scan(struct manifest *manifest, const struct experiment *experiment,
+                   struct error *err)
+{
+    struct scan scan = {manifest, experiment->sync_limit,
+                        target_within(&manifest->arena, experiment), .err = err};
+    manifest->root = experiment->sync;
+    manifest->root_identity = dir_identity(&manifest->arena, manifest->root);
+    if (!manifest->root_identity)
+        return fail(err, "sync needs a directory: %s: %s", manifest->root, strerror(errno));
+    strings patterns = text_split(
+        &manifest->arena, experiment->sync_exclude ? experiment->sync_exclude : "", BLANKS ",");
+    ignore_add(&manifest->arena, &scan.excluded, "", ".git");
+    vec_each(pattern, &patterns)
+        ignore_add(&manifest->arena, &scan.excluded, "", *pattern + text_starts(*pattern, "./"));
+    return scan_directory(&scan, "");
+}

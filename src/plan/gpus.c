@@ -1,0 +1,65 @@
+#include "plan/gpus.h"
+
+#include "base/text.h"
+#include "plan/framework.h"
+
+#define VISIBLE "CUDA_VISIBLE_DEVICES"
+
+/* Ranks come first, so that under a host's mask the local rank is the index. */
+bool gpus_assign(struct run *run, struct error *err)
+{
+    const struct experiment *experiment = &run->experiment;
+    int *taken = arena_alloc(&run->arena, (size_t)experiment->hosts.len * sizeof *taken);
+    for (int services = 0; services <= 1; services++)
+        vec_each(task, &run->tasks) {
+            const struct role *role = &experiment->roles.at[task->role];
+            if (role->service != services)
+                continue;
+            task->first_gpu = taken[task->host];
+            taken[task->host] += GREATER(role->gpus, 0);
+        }
+    vec_each(task, &run->tasks) {
+        const struct host *host = &experiment->hosts.at[task->host];
+        const struct role *role = &experiment->roles.at[task->role];
+        task->host_gpus = taken[task->host];
+        if (role->gpus > 0 && host->devices &&
+            task->host_gpus > text_split(&run->arena, host->devices, ",").len)
+            return fail(err, "%s: the tasks on %s need %d GPUs, and it has only devices=%s",
+                        pairs_get(&role->origins, "gpus"), host->name, task->host_gpus,
+                        host->devices);
+    }
+    return true;
+}
+
+void gpus_add_variables(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct task *task = &run->tasks.at[scope->task];
+    const struct role *role = run_role(run, scope->task);
+    const struct framework *framework = framework_find(run->experiment.framework);
+    const char *devices = run->experiment.hosts.at[scope->state->tasks[scope->task].host].devices;
+    if (devices)
+        framework_set(scope, env, ENV_SELECT, VISIBLE, devices);
+    if (role->gpus == 0)
+        framework_set(scope, env, ENV_SET, VISIBLE, "");
+    if (role->gpus <= 0)
+        return;
+    bool indexed = role->gpus == 1 && !role->service && framework && framework->indexes_gpus;
+    bool shared = role->gpu_mask == MASK_AUTO ? indexed : role->gpu_mask == MASK_HOST;
+    int first = shared ? 0 : task->first_gpu, count = shared ? task->host_gpus : role->gpus;
+    strings places = {0};
+    for (int i = first; i < first + count; i++)
+        vec_push(scope->arena, &places, arena_printf(scope->arena, "%d", i));
+    framework_set(scope, env, ENV_SELECT, VISIBLE, text_join(scope->arena, &places, ","));
+}
+
+int gpus_in_use(const struct state *state, int task)
+{
+    const struct run *run = state->run;
+    const struct task *planned = &run->tasks.at[task];
+    int gpus = run_role(run, task)->gpus;
+    if (planned->local_rank != 0 || gpus == 0 ||
+        run->experiment.hosts.at[state->tasks[task].host].devices)
+        return 0;
+    return gpus > 0 ? planned->host_gpus : planned->local_size;
+}

@@ -1,0 +1,13 @@
+/* Which GPUs each task sees. Numbers count within a host's devices=, and within what it has. */
+#pragma once
+
+#include "base/error.h"
+#include "base/template.h"
+#include "plan/placeholder.h"
+
+/* Gives each task its place among its host's GPUs. */
+bool gpus_assign(struct run *run, struct error *err);
+void gpus_add_variables(struct scope *scope, env_edits *env);
+
+/* How many GPUs the tasks on this one's host can keep busy; 0 if the user has said which to use. */
+int gpus_in_use(const struct state *state, int task);

@@ -1,0 +1,227 @@
+/* `sync`: before a host is asked whether its tasks can start, it is brought up to date. */
+#include "supervisor/parts.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "plan/recipe.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+enum { PROGRESS_MS = 500 };
+
+/* The name of another live run that works in `target`, or NULL. */
+static const char *find_tenant(struct arena *arena, const struct supervisor *s, const char *runs,
+                               const char *target)
+{
+    const char *tenant = NULL;
+    strings names = dir_list(arena, runs);
+    for (int i = 0; i < names.len && !tenant; i++) {
+        struct error unused;
+        struct rundir *other =
+            rundir_open(arena_printf(arena, "%s/%s", runs, names.at[i]), &unused);
+        if (other)
+            rundir_refresh(other);
+        bool settled = other && (other->state.sync_target || !other->run.experiment.sync);
+        if (settled && !other->state.ended && strcmp(other->run.id, s->dir->run.id) != 0 &&
+            strcmp(template_guess_path(
+                       arena, recipe_workdir(arena, &other->state, run_leader(&other->run))),
+                   template_guess_path(arena, target)) == 0)
+            tenant = names.at[i];
+        rundir_close(other);
+    }
+    return tenant;
+}
+
+/* Files are never changed under another live run. The lock settles it between two that start
+ * together. */
+static bool choose_target(struct supervisor *s, struct error *err)
+{
+    const struct run *run = &s->dir->run;
+    struct arena arena = {0};
+    const char *runs = arena_printf(&arena, "%s/../../runs", s->dir->path),
+               *target = recipe_workdir(&arena, &s->dir->state, 0);
+    int lock = open(runs, O_RDONLY | O_CLOEXEC);
+    flock(lock, LOCK_EX);
+    const char *tenant = find_tenant(&arena, s, runs, target);
+    bool ok = !tenant || !run_role(run, 0)->workdir ||
+              fail(err,
+                   "%s is live in the same workdir, and sync would change its files; put {run} in "
+                   "workdir, or kill it",
+                   tenant);
+    if (ok && tenant) {
+        target = arena_printf(&arena, SYNC_HOME "/%s", run->name);
+        machine_notice(&s->machine,
+                       arena_printf(&arena,
+                                    "%s is live in ~/rankmux/%s, so this run uses ~/rankmux/%s",
+                                    tenant, run->experiment.name, run->name));
+    }
+    if (ok)
+        machine_sync_target(&s->machine, target);
+    journal_flush(&s->journal);
+    fd_close(&lock);
+    arena_free(&arena);
+    return ok;
+}
+
+static void refuse(struct supervisor *s, int host, const char *why)
+{
+    machine_hear(supervisor_machine(s), host,
+                 &(struct message){MSG_PREPARED, .prepared = {s->dir->state.round, .error = why}});
+    s->must_step = true;
+}
+
+static void ship(struct supervisor *s, int host)
+{
+    struct supply *supply = &s->supply;
+    struct arena arena = {0};
+    int task = 0;
+    while (task < s->dir->run.tasks.len && s->dir->state.tasks[task].host != host)
+        task++;
+    supply->waiting[host] = false;
+    if (supply->trouble.text[0])
+        refuse(s, host, supply->trouble.text);
+    else if (task < s->dir->run.tasks.len)
+        shipment_begin(&supply->shipments[host], &supply->manifest,
+                       orders_launch(&arena, s, task, s->dir->state.tasks[task].attempt + 1));
+    arena_free(&arena);
+}
+
+static void scan(uv_work_t *work)
+{
+    struct supervisor *s = work->data;
+    manifest_scan(&s->supply.manifest, &s->dir->run.experiment, &s->supply.trouble);
+}
+
+static void begin_scan(struct supervisor *s);
+
+static void on_scanned(uv_work_t *work, int status)
+{
+    (void)status;
+    struct supervisor *s = work->data;
+    struct supply *supply = &s->supply;
+    supply->scanning = false;
+    s->must_step = true;
+    if (s->dir->state.goal != GOAL_RUN)
+        return;
+    if (supply->round != s->dir->state.round) {
+        begin_scan(s);
+        return;
+    }
+    supervisor_machine(s);
+    if (!supply->trouble.text[0])
+        choose_target(s, &supply->trouble);
+    for (int host = 0; host < s->dir->run.experiment.hosts.len; host++)
+        if (supply->waiting[host])
+            ship(s, host);
+}
+
+static void begin_scan(struct supervisor *s)
+{
+    struct supply *supply = &s->supply;
+    for (int host = 0; host < s->dir->run.experiment.hosts.len; host++)
+        shipment_cancel(&supply->shipments[host]);
+    arena_free(&supply->manifest.arena);
+    supply->manifest = (struct manifest){0};
+    supply->trouble.text[0] = '\0';
+    supply->round = s->dir->state.round;
+    supply->scanning = true;
+    supply->work.data = s;
+    uv_queue_work(s->timer.loop, &supply->work, scan, on_scanned);
+}
+
+/* A script that a restart by hand has read again is kept beside run.json, and wins over it. */
+static char *script_path(const struct supervisor *s, const struct role *role)
+{
+    return arena_printf(&s->dir->run.arena, "%s/script.%s", s->dir->path, role->name);
+}
+
+static bool load_script(struct supervisor *s, struct role *role, const char *path)
+{
+    struct buf text = {0};
+    bool ok = file_read(path, MAX_SCRIPT, &text) && text.len && strlen(text.data) == text.len;
+    if (ok)
+        role->script_text = buf_finish(&text, &s->dir->run.arena);
+    buf_free(&text);
+    return ok;
+}
+
+bool supply_renew(struct supervisor *s, struct error *err)
+{
+    struct experiment *experiment = &s->dir->run.experiment;
+    struct manifest manifest = {0};
+    bool ok = !experiment->sync || manifest_scan(&manifest, experiment, err);
+    arena_free(&manifest.arena);
+    if (!ok)
+        return fail_at(err, "no task was stopped");
+    vec_each(role, &experiment->roles)
+        if (role->script && role->script[0] == '/' && load_script(s, role, role->script))
+            file_replace(script_path(s, role), role->script_text, strlen(role->script_text));
+    return true;
+}
+
+void supply_init(struct supervisor *s)
+{
+    vec_each(role, &s->dir->run.experiment.roles)
+        if (role->script)
+            load_script(s, role, script_path(s, role));
+    int hosts = s->dir->run.experiment.hosts.len;
+    s->supply.waiting = xalloc((size_t)hosts);
+    s->supply.shipments = xalloc((size_t)hosts * sizeof *s->supply.shipments);
+    for (int host = 0; host < hosts; host++)
+        s->supply.shipments[host] = (struct shipment){.fleet = s->fleet, .host = host};
+}
+
+void supply_host(struct supervisor *s, int host)
+{
+    const struct state *state = &s->dir->state;
+    struct supply *supply = &s->supply;
+    /* An automatic restart runs the same code; only a host that has just been taken in lacks it. */
+    if (!state->run->experiment.sync ||
+        (state->automatic_restarts && state->hosts[host].occupied)) {
+        orders_check_host(s, host);
+        return;
+    }
+    supply->waiting[host] = true;
+    if (supply->scanning)
+        return;
+    if (supply->round == state->round)
+        ship(s, host);
+    else
+        begin_scan(s);
+}
+
+static void show_progress(struct supervisor *s, int host)
+{
+    struct shipment *shipment = &s->supply.shipments[host];
+    struct machine *m = supervisor_machine(s);
+    if (m->now < shipment->shown + PROGRESS_MS || shipment->wanted_bytes == 0)
+        return;
+    struct error words;
+    error_set(&words, "syncing, %d%% of %s",
+              (int)LESSER(shipment->sent_bytes * 10 / shipment->wanted_bytes, 10) * 10,
+              size_words(shipment->wanted_bytes).text);
+    shipment->shown = m->now;
+    machine_host_phase(m, host, words.text);
+    s->must_step = true;
+}
+
+void supply_hear(struct supervisor *s, int host, const struct message *message)
+{
+    struct shipment *shipment = &s->supply.shipments[host];
+    struct error err;
+    if (s->dir->state.goal != GOAL_RUN)
+        shipment_cancel(shipment);
+    enum shipment_result result = shipment_hear(shipment, message, &err);
+    if (result == SHIPMENT_UNDER_WAY) {
+        show_progress(s, host);
+        return;
+    }
+    shipment_cancel(shipment);
+    if (result == SHIPMENT_FAILED)
+        refuse(s, host, err.text);
+    else
+        orders_check_host(s, host);
+}
