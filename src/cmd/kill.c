@@ -5,8 +5,10 @@
 #include "insight/words.h"
 
 enum {
-    SLOW_MS = 2000,   /* after which the user hears what is being waited for */
-    SETTLE_MS = 3000, /* for a host to be dialled again, or for the last output to arrive */
+    SLOW_MS = 2000,          /* after which the user hears what is being waited for */
+    REDIAL_MS = 3000,        /* for a host that is down to be tried again */
+    CLEARING_MS = 10000,     /* for the last output to arrive, and the agents to leave */
+    LARGE_BACKLOG = 4 << 20, /* which is not waited for */
 };
 
 static int count_alive(const struct state *state, const bool *chosen)
@@ -23,16 +25,30 @@ static bool is_over(const struct state *state, const bool *chosen, bool whole)
                  : count_alive(state, chosen) == 0;
 }
 
+/* How much longer to wait, once every task has died or cannot be made to. */
+static int64_t patience(const struct state *state, const bool *chosen)
+{
+    int64_t backlog = 0;
+    for (int i = 0; i < state->run->tasks.len; i++)
+        backlog += state->tasks[i].backlog;
+    return count_alive(state, chosen) ? REDIAL_MS : backlog > LARGE_BACKLOG ? 0 : CLEARING_MS;
+}
+
 static int confirm(struct arena *arena, struct watch *watch, const bool *chosen, bool whole,
                    bool now)
 {
     const struct state *state = watch->state;
     int64_t slow = now ? NEVER : clock_steady() + SLOW_MS, give_up = NEVER;
+    int was_alive = -1;
     while (!is_over(state, chosen, whole) && clock_steady() < give_up) {
         bool settled = watch_stop_settled(watch, chosen);
-        give_up = settled ? LESSER(give_up, clock_steady() + SETTLE_MS) : NEVER;
+        int alive = count_alive(state, chosen);
+        if (!settled || alive != was_alive)
+            give_up = NEVER;
+        if (settled)
+            give_up = LESSER(give_up, clock_steady() + patience(state, chosen));
+        was_alive = alive;
         if (!settled && clock_steady() >= slow) {
-            int alive = count_alive(state, chosen);
             say("%s: waiting for %d task%s to exit, for up to %s; --now does not wait",
                 state->run->name, alive, plural(alive),
                 duration_words(state->run->experiment.grace).text);
@@ -53,7 +69,7 @@ static int confirm(struct arena *arena, struct watch *watch, const bool *chosen,
     if (whole && state->ended)
         watch_conclude(watch);
     else if (whole)
-        say("%s: every process is gone; its last output is still being fetched", state->run->name);
+        say("%s: every task is gone; their last output is still being fetched", state->run->name);
     return 0;
 }
 

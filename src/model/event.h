@@ -44,7 +44,7 @@ enum event_type {
     EVENT_STOP,       /* task; now */
     EVENT_EXITED,     /* task, code, reason, text, due: when it happened */
     EVENT_STUCK,      /* task, text: what will not die */
-    EVENT_GONE,       /* task: all its processes are */
+    EVENT_GONE,       /* task: all its processes are; bytes: output still to be fetched */
     EVENT_GAP,        /* task, bytes: output that was not kept */
     EVENT_CLOSED,     /* task: the attempt's log is complete */
     EVENT_RETRY,      /* task, automatic, due: start it again once it has ended */

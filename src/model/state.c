@@ -247,6 +247,7 @@ static void apply_to_task(struct state *state, struct task_state *task, const st
     case EVENT_GONE:
         if (task->stuck)
             replace_string(&task->trouble, NULL);
+        task->backlog = event->bytes;
         task->phase = PHASE_GONE;
         task->stuck = false;
         break;
@@ -254,6 +255,7 @@ static void apply_to_task(struct state *state, struct task_state *task, const st
         task->lost_bytes += event->bytes;
         break;
     case EVENT_CLOSED:
+        task->backlog = 0;
         task->phase = PHASE_CLOSED;
         break;
     case EVENT_RETRY:

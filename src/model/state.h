@@ -37,6 +37,7 @@ struct task_state {
     bool dropped; /* the user killed it */
     int retries;  /* automatic ones */
     int64_t lost_bytes;
+    int64_t backlog; /* output that was still on its host when it was gone; 0 once closed */
 };
 
 struct host_state {

@@ -152,7 +152,7 @@ static void hear_report(struct machine *m, int index, const struct wire_report *
     if (report->phase == WIRE_STUCK && task_alive(task) && !task->stuck)
         machine_record(m, TASK_EVENT(EVENT_STUCK, index, .text = report->text));
     if (report->phase == WIRE_GONE && task->phase == PHASE_EXITED)
-        machine_record(m, TASK_EVENT(EVENT_GONE, index, .code = 0));
+        machine_record(m, TASK_EVENT(EVENT_GONE, index, .bytes = report->written));
 }
 
 bool machine_is_current(const struct machine *m, int host, const struct message *message)

@@ -74,7 +74,8 @@ void machine_host_carrier(struct machine *m, int host, const char *client, const
 void machine_retry_logins(struct machine *m);
 void machine_host_down(struct machine *m, int host, bool refused, const char *why);
 
-/* Times in a report must be in the machine's own terms. A MSG_GAP or MSG_END must be in the log. */
+/* In a report, `exited` must be by the machine's clock, and `written` count only what is not yet in
+ * the log. A MSG_GAP or MSG_END must be in the log. */
 void machine_hear(struct machine *m, int host, const struct message *message);
 
 /* Whether a message is about the attempt that its task is on now, and that is still open. */

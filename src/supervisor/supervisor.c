@@ -74,7 +74,9 @@ static void on_message(void *owner, int host, const struct message *message)
     }
     struct message heard = *message;
     if (heard.type == MSG_REPORT && current) {
-        s->intakes[heard.task].written = heard.report.written;
+        struct intake *intake = &s->intakes[heard.task];
+        intake->written = heard.report.written;
+        heard.report.written = GREATER(intake->written - intake->writer.offset, 0);
         if (heard.report.exited)
             heard.report.exited = m->now - fleet_age(s->fleet, host, heard.report.exited);
     }
