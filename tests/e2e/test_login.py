@@ -328,3 +328,9 @@ def test_a_failing_proxy_is_quoted_and_none_is_left(cluster, ml, dot_ssh):
     error = ml.shell("true", "-w", "mute,box", "--connect-timeout=3s", code=125).err
     assert "token expired" in error
     until(lambda: not any("sleep 602" in line for line in cluster.processes("head")))
+
+
+def test_aliases_that_differ_only_in_port_are_two_hosts(ml, dot_ssh):
+    (dot_ssh / "config").write_text("Host a b\nHostName node1\nHost b\nPort 2201\nProxyJump a\n")
+    ml.shell("echo $SSH_CONNECTION", "-w", "a,b", "--fanout=1")
+    assert [ml.log(rank).split()[-1] for rank in (0, 1)] == ["22", "2201"]

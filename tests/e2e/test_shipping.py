@@ -180,11 +180,12 @@ def test_a_script_is_shipped(cluster, ml):
         )
 
 
-def test_the_callers_virtualenv_is_active_where_it_exists(rmx, sshd):
-    rmx.write("venv/bin/python3", "#!/bin/sh\necho in $VIRTUAL_ENV\n").chmod(0o755)
+@pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "CONDA_PREFIX"])
+def test_the_callers_environment_is_active_where_it_exists(rmx, sshd, variable):
+    rmx.write("venv/bin/python3", f"#!/bin/sh\necho in ${variable}\n").chmod(0o755)
 
     def said(venv, *flags):
-        return rmx.shell("python3 -V", "-w", sshd.host, *flags, env={"VIRTUAL_ENV": venv}).out
+        return rmx.shell("python3 -V", "-w", sshd.host, *flags, env={variable: venv}).out
 
     assert said(f"{rmx.home}/venv") == f"[worker.0] in {rmx.home}/venv\n"
     assert "Python 3" in said("/nowhere") and "Python 3" in said(
