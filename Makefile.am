@@ -11,68 +11,80 @@ rankmux_LDADD = librankmux.a $(DEPS_LIBS)
 # What rankmux and its agent are both made of.
 shared_sources = \
 	src/base/buf.c src/base/buf.h src/base/clock.c src/base/clock.h src/base/embed.h \
-	src/base/error.c src/base/error.h src/base/file.c src/base/file.h src/base/hostlist.c \
-	src/base/hostlist.h src/base/mem.c src/base/mem.h src/base/signals.c src/base/signals.h \
+	src/base/epoch.h src/base/error.c src/base/error.h src/base/file.c src/base/file.h \
+	src/base/hostlist.c src/base/hostlist.h src/base/mem.c src/base/mem.h \
+	src/base/sighting.c src/base/sighting.h src/base/signals.c src/base/signals.h \
 	src/base/template.c src/base/template.h src/base/text.c src/base/text.h src/base/utf8.c \
-	src/base/utf8.h \
-	src/wire/inbox.c src/wire/inbox.h src/wire/message.c src/wire/message.h
+	src/base/utf8.h src/wire/inbox.c src/wire/inbox.h src/wire/message.c src/wire/message.h
 
 agent_sources = \
-	src/agent/address.c src/agent/address.h src/agent/attempt.c src/agent/attempt.h \
-	src/agent/door.c src/agent/door.h src/agent/feed.c src/agent/feed.h src/agent/keeper.c \
-	src/agent/keeper.h src/agent/launch.c src/agent/launch.h src/agent/local.c \
-	src/agent/local.h src/agent/main.c src/agent/ports.c src/agent/ports.h \
-	src/agent/prepare.c src/agent/prepare.h src/agent/proc/network.c src/agent/proc/proc.h \
-	src/agent/proc/process.c src/agent/reaper.c src/agent/reaper.h src/agent/receive.c \
-	src/agent/receive.h src/agent/serve.c src/agent/serve.h src/agent/spool.c \
-	src/agent/spool.h src/agent/tree.c src/agent/tree.h
+	src/agent/address.c src/agent/address.h src/agent/adopt/source.c \
+	src/agent/adopt/source.h src/agent/adopt/tmux.c src/agent/adopt/tmux.h \
+	src/agent/adopt/ward.c src/agent/adopt/ward.h src/agent/attempt.c src/agent/attempt.h \
+	src/agent/brood.c src/agent/brood.h src/agent/door.c src/agent/door.h src/agent/feed.c \
+	src/agent/feed.h src/agent/gpu.c src/agent/gpu.h src/agent/helper.c src/agent/helper.h \
+	src/agent/keeper.c src/agent/keeper.h src/agent/launch.c src/agent/launch.h \
+	src/agent/local.c src/agent/local.h src/agent/main.c src/agent/outlet.c \
+	src/agent/outlet.h src/agent/ports.c src/agent/ports.h src/agent/prepare.c \
+	src/agent/prepare.h src/agent/proc/detail.c src/agent/proc/files.h \
+	src/agent/proc/network.c src/agent/proc/proc.h src/agent/proc/process.c \
+	src/agent/reaper.c src/agent/reaper.h src/agent/receive.c src/agent/receive.h \
+	src/agent/record.c src/agent/record.h src/agent/serve.c src/agent/serve.h \
+	src/agent/spool.c src/agent/spool.h src/agent/tree.c src/agent/tree.h \
+	src/agent/visit/command.c src/agent/visit/command.h src/agent/visit/listing.c \
+	src/agent/visit/listing.h src/agent/visit/mirror.c src/agent/visit/mirror.h \
+	src/agent/visit/residents.c src/agent/visit/residents.h src/agent/visit/visitor.c \
+	src/agent/visit/visitor.h
 
 noinst_LIBRARIES = librankmux.a
 librankmux_a_SOURCES = $(shared_sources) \
-	src/model/event.c src/model/event.h src/model/experiment.c src/model/experiment.h \
-	src/model/keys.c src/model/keys.h src/model/run.c src/model/run.h src/model/select.c \
-	src/model/state.c src/model/state.h \
-	src/spec/apply.c src/spec/apply.h src/spec/hostline.c src/spec/hostline.h \
-	src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c src/spec/inifile.h src/spec/roles.c \
-	src/spec/roles.h src/spec/setting.c src/spec/setting.h src/spec/spec.c src/spec/spec.h \
-	src/spec/textfile.c src/spec/textfile.h src/spec/value.c src/spec/value.h \
-	src/plan/framework.c src/plan/framework.h src/plan/frameworks/torch.c src/plan/gpus.c \
-	src/plan/gpus.h src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c \
-	src/plan/placement.h src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h \
-	src/plan/shell.c src/plan/shell.h \
-	src/store/home.c src/store/home.h src/store/journal.c src/store/journal.h \
-	src/store/json.c src/store/json.h src/store/log.c src/store/log.h src/store/rundir.c \
-	src/store/rundir.h src/store/runfile.c src/store/runfile.h \
-	src/insight/lines.c src/insight/lines.h src/insight/printer.c src/insight/printer.h \
-	src/insight/rows.c src/insight/rows.h src/insight/words.c src/insight/words.h \
-	src/link/command.c src/link/command.h src/link/dial.c src/link/dial.h \
+	src/cmd/adopt.c src/cmd/agent.c src/cmd/args.c src/cmd/attach.c src/cmd/attend.c \
+	src/cmd/attend.h src/cmd/clean.c src/cmd/clean.h src/cmd/demo.c src/cmd/doctor.c \
+	src/cmd/errand.c src/cmd/errand.h src/cmd/exec.c src/cmd/help.c src/cmd/init.c \
+	src/cmd/input.c src/cmd/input.h src/cmd/interrupt.c src/cmd/interrupt.h src/cmd/kill.c \
+	src/cmd/logs.c src/cmd/ls.c src/cmd/plan.c src/cmd/prompt.c src/cmd/prompt.h \
+	src/cmd/ps.c src/cmd/remote.c src/cmd/remote.h src/cmd/restart.c src/cmd/rm.c \
+	src/cmd/run.c src/cmd/say.c src/cmd/say.h src/cmd/signal.c src/cmd/status.c \
+	src/cmd/summary.c src/cmd/summary.h src/cmd/supervise.c src/cmd/survey.c \
+	src/cmd/survey.h src/cmd/tail.c src/cmd/tail.h src/cmd/verb.h src/cmd/wait.c \
+	src/cmd/watch.c src/cmd/watch.h src/control/client.c src/control/client.h \
+	src/control/request.c src/control/request.h src/control/server.c src/control/server.h \
+	src/fleet/boot.c src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h src/fleet/ignore.c \
+	src/fleet/ignore.h src/fleet/manifest.c src/fleet/manifest.h src/fleet/questions.c \
+	src/fleet/questions.h src/fleet/shipment.c src/fleet/shipment.h src/insight/adoption.c \
+	src/insight/adoption.h src/insight/census.c src/insight/census.h src/insight/lines.c \
+	src/insight/lines.h src/insight/printer.c src/insight/printer.h src/insight/rows.c \
+	src/insight/rows.h src/insight/table.c src/insight/table.h src/insight/words.c \
+	src/insight/words.h src/launcher/launcher.c src/launcher/launcher.h src/launcher/local.c \
+	src/launcher/ssh.c src/link/command.c src/link/command.h src/link/dial.c src/link/dial.h \
 	src/link/hostkeys.c src/link/hostkeys.h src/link/keyagent.c src/link/keyagent.h \
 	src/link/link.h src/link/login.c src/link/login.h src/link/openssh.c src/link/openssh.h \
 	src/link/route.c src/link/route.h src/link/ssh.c src/link/ssh.h src/link/sshconfig.c \
-	src/link/sshconfig.h src/link/sshdata.c src/link/sshdata.h \
-	src/fleet/boot.c src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h src/fleet/ignore.c \
-	src/fleet/ignore.h src/fleet/manifest.c src/fleet/manifest.h src/fleet/shipment.c \
-	src/fleet/shipment.h \
-	src/launcher/launcher.c src/launcher/launcher.h src/launcher/local.c src/launcher/ssh.c \
-	src/control/client.c src/control/client.h src/control/request.c src/control/request.h \
-	src/control/server.c src/control/server.h \
+	src/link/sshconfig.h src/link/sshdata.c src/link/sshdata.h src/model/event.c \
+	src/model/event.h src/model/experiment.c src/model/experiment.h src/model/keys.c \
+	src/model/keys.h src/model/pattern.c src/model/pattern.h src/model/run.c src/model/run.h \
+	src/model/select.c src/model/state.c src/model/state.h src/plan/framework.c \
+	src/plan/framework.h src/plan/frameworks/torch.c src/plan/gpus.c src/plan/gpus.h \
+	src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c src/plan/placement.h \
+	src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h src/plan/shell.c \
+	src/plan/shell.h src/spec/apply.c src/spec/apply.h src/spec/hostline.c \
+	src/spec/hostline.h src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c \
+	src/spec/inifile.h src/spec/roles.c src/spec/roles.h src/spec/setting.c \
+	src/spec/setting.h src/spec/spec.c src/spec/spec.h src/spec/textfile.c \
+	src/spec/textfile.h src/spec/value.c src/spec/value.h src/store/home.c src/store/home.h \
+	src/store/journal.c src/store/journal.h src/store/json.c src/store/json.h \
+	src/store/log.c src/store/log.h src/store/rundir.c src/store/rundir.h \
+	src/store/runfile.c src/store/runfile.h src/store/takeover.c src/store/takeover.h \
 	src/supervisor/hook.c src/supervisor/inputs.c src/supervisor/intake.c \
 	src/supervisor/links.c src/supervisor/machine.c src/supervisor/machine.h \
 	src/supervisor/orders.c src/supervisor/parts.h src/supervisor/policy.c \
-	src/supervisor/questions.c src/supervisor/questions.h src/supervisor/requests.c \
-	src/supervisor/steps.h src/supervisor/supervisor.c src/supervisor/supervisor.h \
-	src/supervisor/supply.c \
+	src/supervisor/replica.c src/supervisor/requests.c src/supervisor/steps.h \
+	src/supervisor/supervisor.c src/supervisor/supervisor.h src/supervisor/supply.c \
 	src/ui/bars.c src/ui/draw.c src/ui/draw.h src/ui/fit.c src/ui/fit.h src/ui/help.c \
 	src/ui/keys.c src/ui/layout.c src/ui/layout.h src/ui/pane.c src/ui/pane.h src/ui/panes.c \
 	src/ui/screen.h src/ui/sidebar.c src/ui/terminal.c src/ui/terminal.h src/ui/ui.c \
-	src/ui/ui.h \
-	src/cmd/agent.c src/cmd/args.c src/cmd/attach.c src/cmd/attend.c src/cmd/attend.h \
-	src/cmd/demo.c src/cmd/doctor.c src/cmd/help.c src/cmd/init.c src/cmd/input.c \
-	src/cmd/input.h src/cmd/kill.c src/cmd/logs.c src/cmd/ls.c src/cmd/plan.c \
-	src/cmd/prompt.c src/cmd/prompt.h src/cmd/restart.c src/cmd/rm.c src/cmd/run.c \
-	src/cmd/say.c src/cmd/say.h src/cmd/signal.c src/cmd/status.c src/cmd/summary.c \
-	src/cmd/summary.h src/cmd/supervise.c src/cmd/survey.c src/cmd/survey.h src/cmd/tail.c \
-	src/cmd/tail.h src/cmd/verb.h src/cmd/wait.c src/cmd/watch.c src/cmd/watch.h
+	src/ui/ui.h src/visit/finder.c src/visit/finder.h src/visit/mirror.c src/visit/mirror.h \
+	src/visit/roll.c src/visit/roll.h src/visit/visit.c src/visit/visit.h
 
 # The agent has a compiler of its own, and is built into rankmux, as two scripts are.
 rankmux-agent: $(agent_sources) $(shared_sources) Makefile
@@ -136,5 +148,4 @@ EXTRA_DIST = $(agent_sources) \
 	tests/e2e/test_stopping.py tests/e2e/test_survival.py tests/e2e/test_tui.py \
 	tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h \
 	tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/run \
-	tests/fuzz/words tests/run tests/testbed \
-	tests/fixtures
+	tests/fuzz/words tests/run tests/testbed tests/fixtures

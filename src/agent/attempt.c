@@ -1,5 +1,6 @@
 #include "agent/attempt.h"
 
+#include "agent/adopt/ward.h"
 #include "agent/keeper.h"
 #include "agent/local.h"
 #include "agent/tree.h"
@@ -48,19 +49,32 @@ static struct attempt *add(struct attempts *all, int task, int number)
     return attempt;
 }
 
-static void discard(struct attempts *all, struct attempt *attempt)
+static void forget(struct attempts *all, struct attempt *attempt)
 {
     struct attempt **link = &all->first;
     while (*link != attempt)
         link = &(*link)->next;
     *link = attempt->next;
-    dir_remove(attempt->dir);
     fd_close(&attempt->keeper);
     spool_rewind(&attempt->spool, NULL);
     inbox_free(&attempt->from_keeper);
     buf_free(&attempt->unspooled);
     free((char *)attempt->report.text);
     free(attempt);
+}
+
+static void discard(struct attempts *all, struct attempt *attempt)
+{
+    dir_remove(attempt->dir);
+    forget(all, attempt);
+}
+
+bool attempts_superseded(const struct attempts *all, int task, int number)
+{
+    for (const struct attempt *attempt = all->first; attempt; attempt = attempt->next)
+        if (attempt->task == task && attempt->number > number)
+            return true;
+    return false;
 }
 
 struct attempt *attempts_find(const struct attempts *all, int task, int number)
@@ -83,23 +97,35 @@ static void take_report(struct attempt *attempt, const struct wire_report *repor
     struct wire_report before = attempt->report;
     attempt->report = *report;
     attempt->report.text = before.text;
-    attempt->report.boot = NULL;
+    attempt->report.boot = attempt->report.run = NULL;
     attempt->report.written = GREATER(before.written, report->written);
     set_phase(attempt, report->phase, report->text);
+}
+
+bool attempt_read_report(struct arena *arena, const char *dir, struct wire_report *report)
+{
+    struct buf file = {0};
+    struct message message;
+    file_read(arena_printf(arena, "%s/" KEEPER_REPORT, dir), KEEPER_REPORT_SIZE, &file);
+    size_t len = file.len;
+    if (message_decode(buf_finish(&file, arena), len, arena, &message) <= 0 ||
+        message.type != MSG_REPORT)
+        return false;
+    *report = message.report;
+    return true;
 }
 
 /* Returns whether the report was written since the host last started. */
 static bool load_report(struct attempt *attempt)
 {
-    struct inbox file = {0};
-    struct message message;
+    struct arena arena = {0};
+    struct wire_report report;
     bool current = true;
-    if (file_read(path_in(attempt, KEEPER_REPORT).text, KEEPER_REPORT_SIZE, &file.bytes) &&
-        inbox_take(&file, &message) && message.type == MSG_REPORT) {
-        take_report(attempt, &message.report);
-        current = strcmp(message.report.boot, proc_boot()) == 0;
+    if (attempt_read_report(&arena, attempt->dir, &report)) {
+        take_report(attempt, &report);
+        current = strcmp(report.boot, proc_boot()) == 0;
     }
-    inbox_free(&file);
+    arena_free(&arena);
     return current;
 }
 
@@ -110,7 +136,7 @@ static void inherit(struct attempt *attempt, int ending)
     if (report->phase == WIRE_GONE)
         return;
     if (!report->exited) {
-        report->ending = ending;
+        report->ending = report->adopted.pid && ending == WIRE_KEEPER_KILLED ? WIRE_LET_GO : ending;
         report->signal = SIGKILL;
         report->code = 128 + SIGKILL;
         report->exited = clock_steady();
@@ -126,15 +152,46 @@ static void lose_keeper(struct attempt *attempt)
     inherit(attempt, load_report(attempt) ? WIRE_KEEPER_KILLED : WIRE_HOST_RESTARTED);
 }
 
+static bool parse_name(struct arena *arena, const char *name, int64_t *task, int64_t *number)
+{
+    strings parts = text_split(arena, name, ".");
+    return parts.len == 2 && number_parse(parts.at[0], 0, INT_MAX, task) &&
+           number_parse(parts.at[1], 0, INT_MAX, number);
+}
+
+void attempts_observe(struct attempts *all)
+{
+    struct arena arena = {0};
+    strings names = dir_list(&arena, ".");
+    vec_each(name, &names) {
+        int64_t task, number;
+        if (!parse_name(&arena, *name, &task, &number) ||
+            attempts_find(all, (int)task, (int)number))
+            continue;
+        struct attempt *attempt = add(all, (int)task, (int)number);
+        attempt->following = true;
+        spool_rewind(&attempt->spool, attempt->dir);
+    }
+    for (struct attempt *attempt = all->first, *next; attempt; attempt = next) {
+        struct wire_report report;
+        next = attempt->next;
+        if (attempt_read_report(&arena, attempt->dir, &report)) {
+            if (report.phase != attempt->report.phase || report.pid != attempt->report.pid)
+                take_report(attempt, &report);
+        } else if (attempts_superseded(all, attempt->task, attempt->number)) {
+            forget(all, attempt);
+        }
+    }
+    arena_free(&arena);
+}
+
 void attempts_recover(struct attempts *all)
 {
     struct arena arena = {0};
     strings names = dir_list(&arena, ".");
     vec_each(name, &names) {
-        strings parts = text_split(&arena, *name, ".");
         int64_t task, number;
-        if (parts.len != 2 || !number_parse(parts.at[0], 0, INT_MAX, &task) ||
-            !number_parse(parts.at[1], 0, INT_MAX, &number))
+        if (!parse_name(&arena, *name, &task, &number))
             continue;
         struct attempt *attempt = add(all, (int)task, (int)number);
         attempt->keeper = local_connect(path_in(attempt, KEEPER_SOCKET).text);
@@ -170,7 +227,7 @@ static bool fork_keeper(const struct attempts *all, struct attempt *attempt,
               (attempt->keeper = local_connect(socket.text)) >= 0 &&
               (attempt->keeper_pid = fork()) >= 0;
     if (ok && attempt->keeper_pid == 0)
-        keeper_run(&setup);
+        (start->launch.adopted.pid ? ward_run : keeper_run)(&setup);
     if (!ok)
         set_phase(
             attempt, WIRE_GONE,

@@ -37,6 +37,15 @@ struct attempts {
 void attempts_recover(struct attempts *all);
 struct attempt *attempts_find(const struct attempts *all, int task, int number);
 
+/* Whether a later attempt of the task has been started here. */
+bool attempts_superseded(const struct attempts *all, int task, int number);
+
+/* For a mirror: follows the attempts in the current directory, and takes in their reports. */
+void attempts_observe(struct attempts *all);
+
+/* The report in an attempt's directory. */
+bool attempt_read_report(struct arena *arena, const char *dir, struct wire_report *report);
+
 /* Starts an attempt, and discards those of its task that came before. */
 struct attempt *attempts_start(struct attempts *all, const struct message *start);
 

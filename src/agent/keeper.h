@@ -2,12 +2,14 @@
  * The keeper: one process for each attempt, which needs neither agent nor link to do its job.
  *
  * It is a subreaper, so whatever the task spawns stays below it whichever session or environment
- * that moves to, and the tree is gone exactly when the keeper has no child left. It copies the
- * task's output to the spool, and keeps its latest report in a file for agents that come later.
+ * that moves to, and the tree is gone exactly when the keeper has no child left. What it learns
+ * and reads goes to its outlet.
  */
 #pragma once
 
 #include "wire/message.h"
+
+#define KEEPER_NAME "rankmux-keeper"
 
 /* Names within an attempt's directory. */
 #define KEEPER_SOCKET "keeper"

@@ -1,5 +1,6 @@
 #include "agent/launch.h"
 
+#include "agent/local.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
@@ -205,8 +207,8 @@ static const char *find_bash(struct arena *arena)
     return NULL;
 }
 
-static _Noreturn void become_task(struct arena *arena, const struct wire_launch *order,
-                                  struct launch *launch, int output)
+void launch_become(struct arena *arena, const struct wire_launch *order, struct launch *launch,
+                   int output, int errors)
 {
     setpgid(0, 0);
     if (order->tty) {
@@ -215,14 +217,8 @@ static _Noreturn void become_task(struct arena *arena, const struct wire_launch 
         dup2(output, STDIN_FILENO);
     }
     dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
-    fd_close_others(NULL, 0);
-    fd_limit_restore();
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    dup2(errors, STDERR_FILENO);
+    local_reset_child();
 
     vec_push(arena, &launch->env, NULL);
     char *const *env = (char *const *)launch->env.at;
@@ -250,7 +246,7 @@ pid_t launch_spawn(struct arena *arena, const struct wire_launch *order, struct 
     }
     pid_t pid = fork();
     if (pid == 0)
-        become_task(arena, order, launch, ends[1]);
+        launch_become(arena, order, launch, ends[1], ends[1]);
     if (pid < 0) {
         error_set(err, "cannot fork: %s", strerror(errno));
         return -1;

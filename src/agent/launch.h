@@ -28,3 +28,7 @@ void launch_set(struct arena *arena, struct launch *launch, const char *name, co
  */
 pid_t launch_spawn(struct arena *arena, const struct wire_launch *order, struct launch *launch,
                    int *output, struct error *err);
+
+/* The child's part of that. */
+_Noreturn void launch_become(struct arena *arena, const struct wire_launch *order,
+                             struct launch *launch, int output, int errors);

@@ -57,3 +57,14 @@ bool local_take_signals(int fd)
         terminated |= info.ssi_signo == SIGTERM;
     return terminated;
 }
+
+void local_reset_child(void)
+{
+    fd_close_others(NULL, 0);
+    fd_limit_restore();
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}

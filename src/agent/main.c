@@ -1,8 +1,12 @@
-/* rankmux-agent BASE ID EPOCH: joins standard input and output to the agent in BASE/ID. */
+/*
+ * rankmux-agent BASE ID EPOCH: joins standard input and output to the agent in BASE/ID. With an
+ * epoch of 0 it serves them itself, as a visitor.
+ */
 #include "agent/door.h"
 #include "agent/local.h"
 #include "agent/proc/proc.h"
 #include "agent/serve.h"
+#include "agent/visit/visitor.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -34,7 +38,7 @@ static int start_agent(const char *base, const char *id)
         fd_silence_standard();
         fd_close_others(&listener, 1);
         fd_limit_raise();
-        proc_set_title("rankmux-agent", id);
+        proc_set_title(SERVE_NAME, id);
         serve(base, id, listener);
         _exit(0);
     }
@@ -54,6 +58,12 @@ int main(int argc, char **argv)
     if (!realpath(argv[1], base) || chdir(base) != 0)
         give_up(argv[1]);
     proc_keep_title(argc, argv);
+    if (epoch == 0) {
+        rmdir(id);
+        proc_set_title("rankmux-visit", "");
+        visitor_run();
+        _exit(0);
+    }
 
     int lock = door_lock(base);
     if (!dir_make(id) || chdir(id) != 0)

@@ -6,6 +6,7 @@
 #include "agent/prepare.h"
 #include "agent/proc/proc.h"
 #include "agent/receive.h"
+#include "agent/record.h"
 #include "base/clock.h"
 #include "base/file.h"
 
@@ -53,7 +54,11 @@ static void accept_link(struct agent *agent)
     struct buf greeting = {0};
     buf_puts(&greeting, WIRE_GREETING);
     if (link.epoch < agent->epoch) {
-        message_encode(&greeting, &(struct message){.type = MSG_REFUSED});
+        struct arena arena = {0};
+        message_encode(&greeting, &(struct message){MSG_REFUSED,
+                                                    .resident = {.owner = record_owner(&arena, "."),
+                                                                 .epoch = (int)agent->epoch}});
+        arena_free(&arena);
         buf_flush(&greeting, link.out);
         buf_free(&greeting);
         door_close(&link);
@@ -61,6 +66,8 @@ static void accept_link(struct agent *agent)
     }
     drop_link(agent);
     agent->link = link;
+    if (link.epoch > agent->epoch)
+        record_store_epoch(link.epoch);
     agent->epoch = link.epoch;
     agent->last_heard = clock_steady();
     agent->out = greeting;
@@ -72,6 +79,10 @@ static void obey(struct agent *agent, struct message *message)
 {
     struct attempts *all = &agent->attempts;
     struct attempt *attempt = attempts_find(all, message->task, message->attempt);
+    /* A supervisor that has taken over may not have heard of the latest attempt yet. */
+    if ((message->type == MSG_START || message->type == MSG_FOLLOW) &&
+        attempts_superseded(all, message->task, message->attempt))
+        return;
     switch (message->type) {
     case MSG_PING:
         message->type = MSG_PONG;
@@ -107,6 +118,9 @@ static void obey(struct agent *agent, struct message *message)
     case MSG_PIECE:
     case MSG_MARK:
         receiver_take(&agent->receiver, message, &agent->out);
+        break;
+    case MSG_RECORD:
+        record_store(&message->record);
         break;
     case MSG_FINISH:
         receiver_reset(&agent->receiver);
@@ -199,7 +213,7 @@ static void leave(struct agent *agent, const char *base)
         ;
     int lock = door_lock(base);
     if (!is_evicted())
-        dir_remove(agent->attempts.dir);
+        record_clear(agent->attempts.dir);
     fd_close(&agent->listener);
     fd_close(&lock);
     message_encode(&agent->out, &(struct message){.type = MSG_BYE});
@@ -213,6 +227,7 @@ void serve(const char *base, const char *id, int listener)
     static struct agent agent = {.link = {-1, -1, -1, 0}};
     agent.attempts = (struct attempts){.id = id, .dir = xprintf("%s/%s", base, id)};
     agent.listener = listener;
+    agent.epoch = record_epoch(".");
     receiver_init(&agent.receiver, id);
     agent.signals = local_detach();
     flock(open(".", O_RDONLY | O_CLOEXEC), LOCK_SH | LOCK_NB); /* keeps systemd-tmpfiles away */

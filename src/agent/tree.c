@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 static int place_of(const processes *list, pid_t pid)
@@ -17,6 +18,17 @@ static int place_of(const processes *list, pid_t pid)
             high = middle;
     }
     return -1;
+}
+
+const struct process *tree_find(const processes *list, pid_t pid)
+{
+    int place = place_of(list, pid);
+    return place < 0 ? NULL : &list->at[place];
+}
+
+bool tree_is_rankmux(const struct process *process)
+{
+    return strcmp(process->name, "rankmux") == 0 || text_starts(process->name, "rankmux-");
 }
 
 processes tree_select(struct arena *arena, const processes *all,
@@ -82,8 +94,7 @@ const struct process *tree_main_program(const processes *tree, pid_t top, int si
     static const char *const shells[] = {"bash", "sh",  "dash",    "ash",
                                          "zsh",  "ksh", "busybox", NULL};
     static const char *const wrappers[] = {"timeout", "time", "flock", "uv", NULL};
-    int place = place_of(tree, top);
-    const struct process *program = place < 0 ? NULL : &tree->at[place], *trapping = NULL;
+    const struct process *program = tree_find(tree, top), *trapping = NULL;
     while (program) {
         bool shell = proc_runs_one_of(program->pid, shells);
         const struct process *child = shell || proc_runs_one_of(program->pid, wrappers)

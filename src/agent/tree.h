@@ -3,6 +3,12 @@
 
 #include "agent/proc/proc.h"
 
+/* `list` is ordered by pid. NULL if it has none such. */
+const struct process *tree_find(const processes *list, pid_t pid);
+
+/* Whether it is one of rankmux's own programs. */
+bool tree_is_rankmux(const struct process *process);
+
 /* The processes of `all` for which `chosen` holds, and all that descend from them. */
 processes tree_select(struct arena *arena, const processes *all,
                       bool (*chosen)(const struct process *, const void *context),

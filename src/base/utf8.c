@@ -74,3 +74,16 @@ void utf8_printable(struct buf *out, const char *text, const char *keep)
         }
     }
 }
+
+size_t utf8_fit(const char *text, int columns)
+{
+    size_t at = 0;
+    for (size_t len = strlen(text); at < len;) {
+        uint32_t code;
+        int size = utf8_decode(text + at, len - at, &code);
+        if ((columns -= size > 0 ? utf8_char_width(code) : 1) < 0)
+            break;
+        at += (size_t)GREATER(size, 1);
+    }
+    return at;
+}

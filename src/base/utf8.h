@@ -18,3 +18,6 @@ bool utf8_is_control(uint32_t code);
 
 /* Appends `text` with malformed bytes, and controls that are not in `keep`, written as \xNN. */
 void utf8_printable(struct buf *out, const char *text, const char *keep);
+
+/* How many bytes of `text` fit in so many columns. */
+size_t utf8_fit(const char *text, int columns);

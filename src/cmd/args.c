@@ -13,13 +13,22 @@ const char *key_flag(struct arena *arena, const struct key *key)
     return flag;
 }
 
+bool verb_takes_key(const struct verb *verb, const struct key *key)
+{
+    static const char *const ways[] = {"hostfile", "hosts", "exclude", "hostfile_format",
+                                       "node_dir", "grace", NULL};
+    return verb->takes == TAKES_EXPERIMENT ||
+           (verb->takes && (key->scope == SCOPE_SSH || text_index(ways, key->name) >= 0));
+}
+
 static bool find(const struct args *args, const char *name, char letter, struct given *given)
 {
     for (const struct flag *flag = args->verb->flags; flag && flag->name; flag++)
         if (name ? key_name_equal(flag->name, name) : flag->letter == letter)
             given->flag = flag;
-    for (int i = 0; args->verb->takes_experiment && i < key_count; i++)
-        if (name ? key_name_equal(keys[i].name, name) : keys[i].letter == letter)
+    for (int i = 0; i < key_count; i++)
+        if (verb_takes_key(args->verb, &keys[i]) &&
+            (name ? key_name_equal(keys[i].name, name) : keys[i].letter == letter))
             given->key = &keys[i];
     return given->flag || given->key;
 }
@@ -30,12 +39,13 @@ static bool unknown(struct args *args, const char *spelling, struct error *err)
     struct speller speller = {spelling + strspn(spelling, "-")};
     for (const struct flag *flag = verb->flags; flag && flag->name; flag++)
         speller_offer(&speller, flag->name);
-    for (int i = 0; verb->takes_experiment && i < key_count; i++)
-        speller_offer(&speller, key_flag(&args->arena, &keys[i]) + 2);
+    for (int i = 0; i < key_count; i++)
+        if (verb_takes_key(verb, &keys[i]))
+            speller_offer(&speller, key_flag(&args->arena, &keys[i]) + 2);
     if (speller.best)
         return fail(err, "%s has no flag %.80s; did you mean --%s?", verb->name, spelling,
                     speller.best);
-    if (verb->takes_experiment)
+    if (verb->takes >= TAKES_COMMAND)
         return fail(err, "%s has no flag %.80s; your program's own go after --", verb->name,
                     spelling);
     return fail(err, "%s has no flag %.80s; see rankmux %s --help", verb->name, spelling,
@@ -97,10 +107,10 @@ static bool add_operand(struct args *args, const char *word, struct error *err)
     const struct verb *verb = args->verb;
     if (args->operands.len < verb->most_operands)
         vec_push(&args->arena, &args->operands, word);
-    else if (verb->takes_experiment && !strchr(args->operands.at[0], '.'))
+    else if (verb->takes == TAKES_EXPERIMENT && !strchr(args->operands.at[0], '.'))
         return fail(err, "a command goes after --, as in: rankmux %s -- %.80s %.80s", verb->name,
                     args->operands.at[0], word);
-    else if (verb->takes_experiment)
+    else if (verb->takes >= TAKES_COMMAND)
         return fail(err, "'%.80s' is one word too many; a command, or more arguments, go after --",
                     word);
     else
@@ -110,13 +120,21 @@ static bool add_operand(struct args *args, const char *word, struct error *err)
     return true;
 }
 
+static bool names_hosts(const struct verb *verb, const char *word)
+{
+    return (verb->takes == TAKES_HOSTS || verb->takes == TAKES_COMMAND) && word[0] != '-' &&
+           text_ends(word, ".ini");
+}
+
 bool args_parse(struct args *args, char **argv, struct error *err)
 {
     bool ok = true, flags_ended = false;
     while (ok && *argv && !args->help) {
         const char *word = *argv++;
-        if (flags_ended && args->verb->takes_experiment)
+        if (flags_ended && args->verb->takes >= TAKES_COMMAND)
             vec_push(&args->arena, &args->words, word);
+        else if (!flags_ended && !args->file && names_hosts(args->verb, word))
+            args->file = word;
         else if (flags_ended || word[0] != '-' || !word[1])
             ok = add_operand(args, word, err);
         else if (strcmp(word, "--") == 0)

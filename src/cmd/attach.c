@@ -1,33 +1,62 @@
 #include "cmd/attend.h"
+#include "cmd/errand.h"
+#include "cmd/remote.h"
 #include "cmd/say.h"
 #include "cmd/verb.h"
 #include "ui/ui.h"
 
-static int run_attach(struct args *args)
+static int show(const char *name, bool read_only, bool taken_over)
 {
     struct watch watch;
-    struct error why_not;
-    int code = watch_open(&watch, args_operand(args, 0), false);
+    int code = watch_open(&watch, name, false);
     if (code)
         return code;
-    if (ui_possible(&why_not)) {
-        bool elsewhere = !state_is_ours(watch.state) && !watch.state->ended;
-        watch_offer_prompts(&watch);
-        watch_revive(&watch);
-        control_listen(&watch.control, false);
-        ui_run(watch.dir, &watch.control, args_value(args, "read-only") || elsewhere);
+    watch_offer_prompts(&watch);
+    watch_revive(&watch);
+    control_listen(&watch.control, false);
+    if (taken_over)
+        say("%s is supervised from %s", watch.dir->run.name, watch.state->machine);
+    if (ui_possible(&(struct error){0})) {
+        ui_run(&(struct ui_subject){watch.dir, &watch.control, .read_only = read_only});
         attend_part(&watch);
-    } else {
-        say("no panes: %s; rankmux logs -f %s prints lines", why_not.text, watch.dir->run.name);
-        code = EXIT_USAGE;
     }
     watch_close(&watch);
-    return code;
+    return 0;
+}
+
+static int run_attach(struct args *args)
+{
+    const char *name = args_operand(args, 0);
+    bool take_over = args_value(args, "take-over"), read_only = args_value(args, "read-only");
+    struct experiment hosts;
+    struct error why_not;
+    int code = 0;
+    if (!take_over && !ui_possible(&why_not)) {
+        say("no panes: %s; rankmux logs -f prints lines", why_not.text);
+        return EXIT_USAGE;
+    }
+    if (errand_has_hosts(args)) {
+        if ((code = errand_read_hosts(args, &args->arena, &hosts)))
+            return code;
+        if (!take_over)
+            return remote_watch(&hosts, name);
+        code = remote_take_over(&args->arena, &hosts, &name);
+    } else if (take_over) {
+        code = remote_take_back(&args->arena, &name);
+    }
+    return code ? code : show(name, read_only, take_over);
 }
 
 static const struct flag flags[] = {
-    {"read-only", 0, NULL, "turn off the keys that kill and restart"}, {0}};
+    {"read-only", 0, NULL, "turn off the keys that change anything"},
+    {"take-over", 0, NULL, "make this machine the run's supervisor"},
+    {0},
+};
 
-const struct verb verb_attach = {
-    "attach",  "[RUN] [--read-only]", "open the panes of a live or an ended run", flags, 1, false,
-    run_attach};
+const struct verb verb_attach = {"attach",
+                                 "[RUN] [FLAGS] " HOSTS_USAGE,
+                                 "open the panes of a live or an ended run",
+                                 flags,
+                                 1,
+                                 TAKES_HOSTS,
+                                 run_attach};

@@ -1,6 +1,7 @@
 #include "cmd/attend.h"
 
 #include "base/text.h"
+#include "cmd/interrupt.h"
 #include "cmd/say.h"
 #include "cmd/tail.h"
 #include "insight/words.h"
@@ -25,15 +26,6 @@ struct attendance {
     int64_t began, interrupted, next_progress;
 };
 
-static int signal_pipe[2] = {-1, -1};
-
-static void on_signal(int number)
-{
-    int cause = errno;
-    if (write(signal_pipe[1], &(char){(char)number}, 1) < 0)
-        errno = cause;
-}
-
 static void on_event(void *context, const struct event *event)
 {
     struct attendance *a = context;
@@ -48,12 +40,7 @@ static void begin(struct attendance *a, struct watch *watch)
         .watch = watch, .subject = watch->dir->run.name, .began = clock_steady()};
     a->next_progress = a->began + PROGRESS_LINE_MS;
     a->everyone = watch_select(watch, &watch->dir->run.arena, NULL);
-    if (signal_pipe[0] >= 0 || pipe2(signal_pipe, O_CLOEXEC | O_NONBLOCK) == 0) {
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal}, NULL);
-        sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal}, NULL);
-    }
-    signal(SIGPIPE, SIG_IGN);
-    watch->wake_fd = signal_pipe[0];
+    watch->wake_fd = interrupt_catch();
     watch->dir->observe = on_event;
     watch->dir->context = a;
 }
@@ -62,7 +49,7 @@ static void begin(struct attendance *a, struct watch *watch)
 static bool heed_signals(void *context)
 {
     struct attendance *a = context;
-    for (char number; read(signal_pipe[0], &number, 1) == 1;) {
+    for (int number; (number = interrupt_take());) {
         bool again = a->interrupts++ > 0;
         a->interrupted = clock_steady();
         control_ask(&a->watch->control,
@@ -84,8 +71,7 @@ static void end(struct attendance *a)
 {
     say_progress(NULL);
     tell_news(a);
-    signal(SIGINT, SIG_DFL);
-    signal(SIGTERM, SIG_DFL);
+    interrupt_release();
     a->watch->dir->observe = NULL;
     a->watch->dir->context = NULL;
     a->watch->wake_fd = -1;
@@ -97,7 +83,7 @@ static void show_progress(struct attendance *a)
     int64_t now = clock_steady();
     if (state->launched_round || state->goal != GOAL_RUN) {
         say_progress(NULL);
-    } else if (isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb")) {
+    } else if (say_can_redraw()) {
         if (now >= a->began + PROGRESS_AFTER_MS)
             say_progress(words_progress(&a->arena, state));
     } else if (now >= a->next_progress) {
@@ -162,14 +148,13 @@ int attend_quietly(struct watch *watch)
     begin(&a, watch);
     watch->dir->observe = NULL;
     a.subject = "the checks";
-    sigaction(SIGHUP, &(struct sigaction){.sa_handler = on_signal},
-              NULL); /* nobody will come back */
+    interrupt_catch_hangup(); /* nobody will come back */
     while (ok && !watch->state->ended) {
         show_progress(&a);
         ok = attend(&a, false);
     }
     end(&a);
-    signal(SIGHUP, SIG_DFL);
+
     return !ok ? EXIT_CANNOT : a.interrupts ? EXIT_INTERRUPTED : 0;
 }
 
@@ -179,7 +164,7 @@ int attend_in_panes(struct watch *watch)
     if (!await_start(watch, &code))
         return code;
     control_listen(&watch->control, false);
-    ui_run(watch->dir, &watch->control, false);
+    ui_run(&(struct ui_subject){watch->dir, &watch->control});
     return attend_part(watch);
 }
 

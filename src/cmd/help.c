@@ -20,11 +20,12 @@ static void print_flag(struct arena *arena, char letter, const char *flag, const
         printf("  %-*s  %s\n", FLAG_WIDTH, left, help);
 }
 
-static void print_keys(struct arena *arena, enum key_scope scope, const char *title)
+static void print_keys(struct arena *arena, const struct verb *verb, enum key_scope scope,
+                       const char *title)
 {
     printf("\n%s\n", title);
     for (const struct key *key = keys; key < keys + key_count; key++)
-        if (key->scope == scope)
+        if (key->scope == scope && verb_takes_key(verb, key))
             print_flag(arena, key->letter, key_flag(arena, key), key->argument,
                        key->fallback ? arena_printf(arena, "%s (%s)", key->help, key->fallback)
                                      : key->help);
@@ -43,12 +44,18 @@ void help_print_verb(const struct verb *verb)
     for (const struct flag *flag = verb->flags; flag && flag->name; flag++)
         print_flag(&arena, flag->letter, arena_printf(&arena, "--%s", flag->name), flag->argument,
                    flag->help);
-    if (verb->takes_experiment) {
-        print_keys(&arena, SCOPE_RUN,
+    if (verb->takes == TAKES_EXPERIMENT) {
+        print_keys(&arena, verb, SCOPE_RUN,
                    "Each key of the experiment file is a flag too, and wins over the file:");
-        print_keys(&arena, SCOPE_ROLE, "For every role:");
-        print_keys(&arena, SCOPE_SSH, "From [ssh]:");
-    } else if (strstr(verb->usage, "[RUN")) {
+        print_keys(&arena, verb, SCOPE_ROLE, "For every role:");
+        print_keys(&arena, verb, SCOPE_SSH, "From [ssh]:");
+    } else if (verb->takes) {
+        print_keys(&arena, verb, SCOPE_RUN, "The hosts:");
+        print_keys(&arena, verb, SCOPE_SSH, "Logging in:");
+    }
+    if (strstr(verb->usage, "PATTERN"))
+        puts("\nPATTERN is an extended regular expression over the command line, as for pkill -f.");
+    if (strstr(verb->usage, "[RUN")) {
         puts("\nRUN is cifar.2, or cifar for the newest of that name. Left out, it is the live "
              "run.");
     }

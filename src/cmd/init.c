@@ -67,5 +67,5 @@ static int run_init(struct args *args)
     return cause == EEXIST ? EXIT_USAGE : cause ? EXIT_CANNOT : 0;
 }
 
-const struct verb verb_init = {"init", "[FRAMEWORK]", "write a commented experiment file", NULL, 1,
-                               false,  run_init};
+const struct verb verb_init = {
+    "init", "[FRAMEWORK]", "write a commented experiment file", NULL, 1, TAKES_NOTHING, run_init};

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cmd/say.h"
 #include "fleet/manifest.h"
+#include "insight/census.h"
 #include "launcher/launcher.h"
 #include "plan/plan.h"
 #include "spec/spec.h"
@@ -13,10 +14,10 @@
 #include <unistd.h>
 
 /* As the shell spells it: a path through a link is likelier than its target to exist on a host. */
-static const char *current_directory(struct arena *arena)
+const char *input_directory(struct arena *arena)
 {
     char *path = get_current_dir_name();
-    const char *copy = arena_strdup(arena, path);
+    const char *copy = arena_strdup(arena, path ? path : "");
     free(path);
     return copy;
 }
@@ -64,29 +65,46 @@ bool input_counts_gpus(const struct run *run)
     return false;
 }
 
-int input_plan(struct args *args, struct run *run)
+int input_load(struct args *args, struct spec_input *input, struct arena *arena,
+               struct experiment *experiment)
 {
     struct error err;
-    struct spec_input input = {
-        .file = args_operand(args, 0),
-        .overrides = args_values(args, "set"),
-        .variables = args_values(args, "env"),
-        .words = args->words,
-        .cwd = current_directory(&run->arena),
-        .environment = environ,
-    };
-    if (!input.cwd) {
+    input->cwd = input_directory(arena);
+    input->environment = environ;
+    if (!*input->cwd) {
         say("cannot tell the current directory: %s", strerror(errno));
         return EXIT_USAGE;
     }
     vec_each(given, &args->given)
         if (given->key)
-            spec_add_flag(&run->arena, &input, given->key, given->spelling, given->value);
+            spec_add_flag(arena, input, given->key, given->spelling, given->value);
+    bool ok = check_file(input->file, &err) && spec_load(arena, input, experiment, &err) &&
+              (choose_launcher(experiment, &err) ||
+               fail_at(&err, "%s", pairs_get(&experiment->origins, "launcher")));
+    return ok ? 0 : complain(EXIT_USAGE, &err);
+}
+
+static bool check_patterns(const struct experiment *experiment, struct error *err)
+{
+    struct filter filter;
+    if (!filter_make(&filter, experiment->clean, true, err))
+        return fail_at(err, "%s", pairs_get(&experiment->origins, "clean"));
+    filter_free(&filter);
+    return true;
+}
+
+int input_plan(struct args *args, struct run *run)
+{
+    struct error err;
     struct experiment *experiment = &run->experiment;
-    if (!check_file(input.file, &err) || !spec_load(&run->arena, &input, experiment, &err) ||
-        !(choose_launcher(experiment, &err) ||
-          fail_at(&err, "%s", pairs_get(&experiment->origins, "launcher"))) ||
-        !plan_make(run, &err))
+    struct spec_input input = {.file = args_operand(args, 0),
+                               .overrides = args_values(args, "set"),
+                               .variables = args_values(args, "env"),
+                               .words = args->words};
+    int code = input_load(args, &input, &run->arena, experiment);
+    if (code)
+        return code;
+    if (!check_patterns(experiment, &err) || !plan_make(run, &err))
         return complain(EXIT_USAGE, &err);
     if (experiment->sync && !check_sync(run, &err))
         return complain(EXIT_USAGE, &err);

@@ -3,6 +3,7 @@
 
 #include "cmd/verb.h"
 #include "model/run.h"
+#include "spec/spec.h"
 
 #define FLAG_ENV                                                                  \
     {                                                                             \
@@ -16,6 +17,13 @@
 
 /* Returns 0, or an exit code once it has said what is wrong. Free the run's arena either way. */
 int input_plan(struct args *args, struct run *run);
+
+/* Its first half: completes `input` from the flags, and reads the experiment. */
+int input_load(struct args *args, struct spec_input *input, struct arena *arena,
+               struct experiment *experiment);
+
+/* The current one; "" if that cannot be told. */
+const char *input_directory(struct arena *arena);
 
 /* Whether the plan is provisional, since some role has per_host = gpu. */
 bool input_counts_gpus(const struct run *run);

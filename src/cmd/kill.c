@@ -83,7 +83,7 @@ static int kill_runs(struct args *args, struct watch *watches, int count)
         const struct state *state = watches[i].state;
         const bool *tasks = watch_select(&watches[i], &args->arena, request.tasks);
         int code = tasks ? 0 : EXIT_USAGE;
-        if (tasks && state_at_rest(state))
+        if (tasks && state_at_rest(state) && !state->ceded)
             say("%s has already ended", state->run->name);
         else if (tasks && (code = watch_ask(&watches[i], &request)) == 0)
             chosen[i] = tasks;
@@ -137,5 +137,5 @@ const struct verb verb_kill = {"kill",
                                "stop a run, or some tasks; return when they are gone",
                                flags,
                                1,
-                               false,
+                               TAKES_NOTHING,
                                run_kill};

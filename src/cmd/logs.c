@@ -60,14 +60,17 @@ static int run_logs(struct args *args)
     int code = watch_open(&watch, args_operand(args, 0), false);
     if (code)
         return code;
+    bool *chosen = watch_select(&watch, &args->arena, args_tasks(args));
     struct tail_options options = {
-        .chosen = watch_select(&watch, &args->arena, args_tasks(args)),
+        .chosen = chosen,
         .attempt = attempt < 0 ? LOG_ALL_ATTEMPTS : (int)attempt,
         .lines = lines,
         .raw = args_value(args, "raw"),
         .timestamps = args_value(args, "timestamps"),
     };
     watch_revive(&watch);
+    for (int i = 0; !args_tasks(args) && i < watch.dir->run.tasks.len; i++)
+        chosen[i] = state_output_owner(watch.state, i) == i;
     code = EXIT_USAGE;
     if (options.chosen && attempt > latest_attempt(watch.state, options.chosen))
         say("there is no attempt %d; they count from 0, and the latest is %d", options.attempt,
@@ -88,5 +91,5 @@ static const struct flag flags[] = {
     {0},
 };
 
-const struct verb verb_logs = {"logs", "[RUN] [FLAGS]", "print what the tasks wrote", flags, 1,
-                               false,  run_logs};
+const struct verb verb_logs = {
+    "logs", "[RUN] [FLAGS]", "print what the tasks wrote", flags, 1, TAKES_NOTHING, run_logs};

@@ -1,11 +1,14 @@
 #include "base/hostlist.h"
 #include "base/text.h"
+#include "cmd/errand.h"
 #include "cmd/say.h"
 #include "cmd/summary.h"
 #include "cmd/verb.h"
 #include "cmd/watch.h"
 #include "insight/words.h"
 #include "store/home.h"
+
+#define HEADER "RUN STATE EXIT STARTED TIME TASKS RESTARTS HOSTS"
 
 static void add_row(struct table *table, const struct state *state)
 {
@@ -16,7 +19,7 @@ static void add_row(struct table *table, const struct state *state)
             vec_push(table->arena, &hosts, run->experiment.hosts.at[i].name);
     table_add(table, "%s", run->name);
     table_add(table, "%s", status_names[state_status(state)]);
-    table_add_number(table, state->ended ? state->outcome.code : -1, 0);
+    table_add_number(table, summary_exit_code(state), 0);
     table_add(table, "%s", time_local(run->created, "%F %H:%M").text);
     table_add(table, "%s", duration_clock(run_duration(state, clock_wall())).text);
     table_add(table, "%d", run->tasks.len);
@@ -24,12 +27,40 @@ static void add_row(struct table *table, const struct state *state)
     table_add(table, "%s", hostlist_fold(table->arena, &hosts));
 }
 
+static int list_found(struct args *args)
+{
+    struct experiment experiment;
+    struct finder finder;
+    int code = errand_read_hosts(args, &args->arena, &experiment);
+    if (code || (code = errand_find(&experiment, &finder)))
+        return code;
+    json_t *array = args_value(args, "json") ? json_array() : NULL;
+    struct table table = table_new(&args->arena, HEADER " SUPERVISOR");
+    vec_each(found, &finder.runs) {
+        if (array)
+            json_array_append_new(array, summary_json(found->dir));
+        add_row(&table, &found->dir->state);
+        table_add(&table, "%s", found->dir->state.machine);
+    }
+    if (array)
+        print_json(array);
+    else if (finder.runs.len)
+        table_print(&table);
+    code = errand_complain(finder.visit);
+    if (!code && !array && !finder.runs.len)
+        say("no run lives on those hosts");
+    visit_close(finder.visit);
+    finder_free(&finder);
+    return code;
+}
+
 static int run_ls(struct args *args)
 {
+    if (errand_has_hosts(args))
+        return list_found(args);
     strings names = home_list_runs(&args->arena);
     json_t *array = args_value(args, "json") ? json_array() : NULL;
-    struct table table =
-        table_new(&args->arena, "RUN STATE EXIT STARTED TIME TASKS RESTARTS HOSTS");
+    struct table table = table_new(&args->arena, HEADER);
     vec_each(name, &names) {
         struct watch watch;
         if (watch_open_path(&watch, home_run_path(&args->arena, *name)) != 0)
@@ -52,5 +83,10 @@ static int run_ls(struct args *args)
 
 static const struct flag flags[] = {FLAG_JSON, {0}};
 
-const struct verb verb_ls = {"ls",  "[--json]", "list the runs, newest first", flags, 0,
-                             false, run_ls};
+const struct verb verb_ls = {"ls",
+                             HOSTS_USAGE " [--json]",
+                             "list the runs, newest first, or those that live on hosts",
+                             flags,
+                             0,
+                             TAKES_HOSTS,
+                             run_ls};

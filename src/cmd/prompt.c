@@ -30,33 +30,35 @@ static void on_interruption(int number)
     interrupted = number;
 }
 
-static bool read_line(int terminal, struct control *control, struct buf *line)
+static enum prompt_result read_line(int terminal, const struct prompt *prompt, struct buf *line)
 {
-    int asked = control->questions;
-    while (!interrupted && control->question && control->questions == asked) {
-        struct pollfd fds[] = {{terminal, POLLIN, 0}, {control->fd, POLLIN, 0}};
+    enum { TURN_MS = 250 };
+    while (!interrupted) {
+        struct pollfd fds[] = {{terminal, POLLIN, 0}, {prompt->fd, POLLIN, 0}};
         char byte;
-        if (poll(fds, COUNT(fds), -1) > 0 && fds[0].revents) {
+        if (poll(fds, COUNT(fds), TURN_MS) > 0 && fds[0].revents) {
             if (read(terminal, &byte, 1) != 1)
-                return false;
+                return PROMPT_UNANSWERED;
             if (byte == '\n')
-                return true;
+                return PROMPT_ANSWERED;
             buf_putc(line, byte);
         }
-        control_read(control);
+        if (!prompt->stands(prompt->context))
+            return PROMPT_PUT_OFF;
     }
-    return false;
+    return interrupted == SIGTSTP ? PROMPT_PUT_OFF : PROMPT_UNANSWERED;
 }
 
 /* A signal ends the question, and is delivered once the terminal echoes again. */
-static bool ask(struct control *control, struct buf *answer)
+enum prompt_result prompt_ask(const struct prompt *prompt, struct buf *answer)
 {
-    bool secret = control->secret;
+    bool secret = prompt->secret;
+    interrupted = 0;
     int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
     struct termios usual, quiet;
     if (terminal < 0 || tcgetpgrp(terminal) != getpgrp() || tcgetattr(terminal, &usual) != 0) {
         fd_close(&terminal);
-        return false;
+        return PROMPT_UNANSWERED;
     }
     struct sigaction before[COUNT(interruptions)];
     for (int i = 0; i < COUNT(interruptions); i++)
@@ -67,9 +69,10 @@ static bool ask(struct control *control, struct buf *answer)
 
     struct buf text = {0};
     say_progress(NULL);
-    utf8_printable(&text, control->question, "\n"); /* a server may have worded it */
-    bool answered = buf_flush(&text, terminal) && read_line(terminal, control, answer);
-    buf_puts(&text, answered ? "" : "\n");
+    utf8_printable(&text, prompt->text, "\n"); /* a server may have worded it */
+    enum prompt_result result =
+        buf_flush(&text, terminal) ? read_line(terminal, prompt, answer) : PROMPT_UNANSWERED;
+    buf_puts(&text, result == PROMPT_ANSWERED ? "" : "\n");
     buf_flush(&text, terminal);
     buf_free(&text);
 
@@ -77,22 +80,40 @@ static bool ask(struct control *control, struct buf *answer)
     close(terminal);
     for (int i = 0; i < COUNT(interruptions); i++)
         sigaction(interruptions[i], &before[i], NULL);
-    return answered;
+    if (interrupted)
+        raise(interrupted);
+    return result;
+}
+
+void prompt_forget(struct buf *answer)
+{
+    if (answer->len)
+        explicit_bzero(answer->data, answer->len);
+    buf_free(answer);
+}
+
+struct asking {
+    struct control *control;
+    int asked;
+};
+
+static bool still_stands(void *context)
+{
+    const struct asking *asking = context;
+    control_read(asking->control);
+    return asking->control->question && asking->control->questions == asking->asked;
 }
 
 void prompt_answer(struct control *control)
 {
     struct buf answer = {0};
-    int asked = control->questions;
-    interrupted = 0;
-    bool answered = ask(control, &answer);
-    if (interrupted) /* first: after Ctrl-Z the question still stands, for whoever comes next */
-        raise(interrupted);
-    if (control->question && control->questions == asked && interrupted != SIGTSTP)
-        control_answer(control, answered ? buf_text(&answer) : NULL);
-    if (answer.len)
-        explicit_bzero(answer.data, answer.len);
-    buf_free(&answer);
+    enum prompt_result result =
+        prompt_ask(&(struct prompt){control->question, control->secret, control->fd, still_stands,
+                                    &(struct asking){control, control->questions}},
+                   &answer);
+    if (result != PROMPT_PUT_OFF)
+        control_answer(control, result == PROMPT_ANSWERED ? buf_text(&answer) : NULL);
+    prompt_forget(&answer);
 }
 
 int prompt_serve_ssh(int argc, char **argv)
@@ -110,7 +131,8 @@ int prompt_serve_ssh(int argc, char **argv)
     if (getpgid(ssh) != getpgrp())
         return 1;
     if (control_relay(
-            asker, (struct request){REQUEST_ASK, .now = on_the_way, .signal = ssh, .text = argv[1]},
+            asker,
+            (struct request){REQUEST_ASK, .on_the_way = on_the_way, .ssh = ssh, .text = argv[1]},
             &reply)) {
         puts(reply.error.text);
         return 0;

@@ -55,6 +55,10 @@ static int restart(struct args *args, struct watch *watch)
     const bool *chosen = watch_select(watch, &args->arena, tasks);
     if (!chosen)
         return EXIT_USAGE;
+    if (run_is_adopted(run)) {
+        say(RUN_NO_RESTART, run->name);
+        return EXIT_USAGE;
+    }
     if (watch->state->ended && !args_operand(args, 0)) {
         say("no run is live; to start an ended one again, name it: rankmux restart %s", run->name);
         return EXIT_USAGE;
@@ -85,5 +89,5 @@ static int run_restart(struct args *args)
 static const struct flag flags[] = {FLAG_TASKS, {0}};
 
 const struct verb verb_restart = {
-    "restart", "[RUN] [-t TASKS]", "stop all tasks, or some, and start them again", flags, 1,
-    false,     run_restart};
+    "restart",     "[RUN] [-t TASKS]", "stop all tasks, or some, and start them again", flags, 1,
+    TAKES_NOTHING, run_restart};

@@ -110,5 +110,5 @@ const struct verb verb_rm = {"rm",
                              "delete ended runs",
                              flags,
                              INT_MAX,
-                             false,
+                             TAKES_NOTHING,
                              run_rm};

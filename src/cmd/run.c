@@ -1,4 +1,5 @@
 #include "cmd/attend.h"
+#include "cmd/clean.h"
 #include "cmd/input.h"
 #include "cmd/say.h"
 #include "cmd/survey.h"
@@ -6,6 +7,7 @@
 #include "store/home.h"
 #include "ui/ui.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static int attend(struct args *args, struct watch *watch)
@@ -22,6 +24,20 @@ static int attend(struct args *args, struct watch *watch)
     }
     say("%s: %s", watch->dir->run.name, input_extent(&args->arena, &watch->dir->run));
     return attend_in_lines(watch);
+}
+
+/* Only where there are tasks: a spare host need not be up. */
+static int clean_first(struct run *run)
+{
+    struct experiment used = run->experiment;
+    bool *taken = arena_alloc(&run->arena, (size_t)used.hosts.len);
+    memset(&used.hosts, 0, sizeof used.hosts);
+    vec_each(task, &run->tasks) {
+        if (!taken[task->host])
+            vec_push(&run->arena, &used.hosts, run->experiment.hosts.at[task->host]);
+        taken[task->host] = true;
+    }
+    return clean_hosts(&used, &(struct cleaning){used.clean, .yes = true, .aside = true});
 }
 
 static int start(struct args *args, struct run *run)
@@ -53,6 +69,8 @@ static int run_run(struct args *args)
     }
     struct run run = {0};
     int code = input_plan(args, &run);
+    if (code == 0 && run.experiment.clean)
+        code = clean_first(&run);
     if (code == 0)
         code = start(args, &run);
     arena_free(&run.arena);
@@ -67,5 +85,5 @@ static const struct flag flags[] = {
     {0},
 };
 
-const struct verb verb_run = {"run", INPUT_USAGE, "start an experiment, and watch it", flags, 1,
-                              true,  run_run};
+const struct verb verb_run = {
+    "run", INPUT_USAGE, "start an experiment, and watch it", flags, 1, TAKES_EXPERIMENT, run_run};

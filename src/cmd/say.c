@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,44 +79,48 @@ bool output_has_colour(void)
            !text_equal(getenv("TERM"), "dumb");
 }
 
-struct table table_new(struct arena *arena, const char *header)
+static void print_row(FILE *file, const struct table *table, int first, const int *widths, int room)
 {
-    strings names = text_split(arena, header, " ");
-    return (struct table){arena, names.len, names};
+    const char **row = table->cells.at + first;
+    bool bold = first == 0 && file == stdout && output_has_colour();
+    int last = table->columns - 1;
+    while (last && !*row[last])
+        last--;
+    struct buf line = {0};
+    for (int i = 0; i <= last; i++)
+        buf_printf(&line, "%s%*s", row[i], i < last ? widths[i] - utf8_width(row[i]) + 2 : 0, "");
+    fprintf(file, "%s%.*s%s\n", bold ? "\033[1m" : "", (int)utf8_fit(line.data, room), line.data,
+            bold ? "\033[0m" : "");
+    buf_free(&line);
 }
 
-void table_add(struct table *table, const char *format, ...)
+static void print_rows(FILE *file, const struct table *table, int room)
 {
-    va_list args;
-    va_start(args, format);
-    const char *cell = printable(table->arena, "", format, args);
-    va_end(args);
-    vec_push(table->arena, &table->cells, cell);
-}
-
-void table_add_number(struct table *table, int number, int least)
-{
-    if (number < least)
-        table_add(table, "-");
-    else
-        table_add(table, "%d", number);
+    const int *widths = table_widths(table);
+    for (int first = 0; first < table->cells.len; first += table->columns)
+        print_row(file, table, first, widths, room);
 }
 
 void table_print(const struct table *table)
 {
-    int *widths = arena_alloc(table->arena, (size_t)table->columns * sizeof *widths);
-    for (int i = 0; i < table->cells.len; i++)
-        widths[i % table->columns] =
-            GREATER(widths[i % table->columns], utf8_width(table->cells.at[i]));
-    for (int first = 0; first < table->cells.len; first += table->columns) {
-        const char **row = table->cells.at + first;
-        bool bold = first == 0 && output_has_colour();
-        int last = table->columns - 1;
-        while (last && !*row[last])
-            last--;
-        fputs(bold ? "\033[1m" : "", stdout);
-        for (int i = 0; i < last; i++)
-            printf("%s%*s", row[i], widths[i] - utf8_width(row[i]) + 2, "");
-        printf("%s%s\n", row[last], bold ? "\033[0m" : "");
-    }
+    print_rows(stdout, table, INT_MAX);
+}
+
+void table_print_fitted(const struct table *table, FILE *file)
+{
+    enum { LEAST_OF_LAST = 30 };
+    struct winsize size;
+    const int *widths = table_widths(table);
+    int room = LEAST_OF_LAST;
+    for (int i = 0; i + 1 < table->columns; i++)
+        room += widths[i] + 2;
+    print_rows(file, table,
+               ioctl(fileno(file), TIOCGWINSZ, &size) == 0 && size.ws_col
+                   ? GREATER(room, size.ws_col)
+                   : INT_MAX);
+}
+
+bool say_can_redraw(void)
+{
+    return isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb");
 }

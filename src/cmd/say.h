@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "insight/table.h"
 
 #include <jansson.h>
 
@@ -13,6 +14,7 @@ int complain(int code, const struct error *err);
 
 /* A line on a terminal that the next one, or the next `say`, replaces. NULL removes it. */
 void say_progress(const char *text);
+bool say_can_redraw(void);
 
 void print_line(const char *text);
 void print_json(json_t *value); /* and releases it */
@@ -20,16 +22,7 @@ void print_json(json_t *value); /* and releases it */
 /* Whether standard output is a terminal, and NO_COLOR is not set. */
 bool output_has_colour(void);
 
-struct table {
-    struct arena *arena;
-    int columns;
-    strings cells;
-};
-
-/* `header` has the column names, with spaces between. */
-struct table table_new(struct arena *arena, const char *header);
-void table_add(struct table *table, const char *format, ...) PRINTF(2, 3);
-
-/* A dash if `number` is below `least`. */
-void table_add_number(struct table *table, int number, int least);
 void table_print(const struct table *table);
+
+/* On a terminal, cuts the last column to fit, as ps does. */
+void table_print_fitted(const struct table *table, FILE *file);

@@ -16,7 +16,7 @@ static int run_signal(struct args *args)
     if (code)
         return code;
     watch_revive(&watch);
-    if (watch.state->ended) {
+    if (watch.state->ended && !watch.state->ceded) {
         say("%s has ended", watch.dir->run.name);
         code = EXIT_CANNOT;
     } else {
@@ -34,5 +34,5 @@ const struct verb verb_signal = {"signal",
                                  "send a signal to each task's main program",
                                  flags,
                                  2,
-                                 false,
+                                 TAKES_NOTHING,
                                  run_signal};

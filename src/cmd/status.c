@@ -92,4 +92,5 @@ static int run_status(struct args *args)
 static const struct flag flags[] = {FLAG_JSON, {0}};
 
 const struct verb verb_status = {
-    "status", "[RUN] [--json]", "print a run's tasks and hosts", flags, 1, false, run_status};
+    "status",      "[RUN] [--json]", "print a run's tasks and hosts", flags, 1,
+    TAKES_NOTHING, run_status};

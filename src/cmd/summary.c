@@ -1,8 +1,11 @@
 #include "cmd/summary.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "insight/words.h"
 #include "store/log.h"
+
+#include <stdlib.h>
 
 static json_t *time_json(int64_t time)
 {
@@ -15,14 +18,20 @@ static json_t *task_json(struct arena *arena, const struct rundir *dir, int inde
     const struct task *planned = &run->tasks.at[index];
     const struct task_state *task = &dir->state.tasks[index];
     enum status status = state_task_status(&dir->state, index);
-    bool exited = task->phase >= PHASE_EXITED && status != STATUS_STARTING;
+    bool exited = task->phase >= PHASE_EXITED && status != STATUS_STARTING &&
+                  !run_is_adopted(run) && status != STATUS_ENDED;
     return json_pack("{ss ss so ss ss so si so so s{} sI}", "id", planned->name, "role",
                      run_role(run, index)->name, "rank", json_at_least(planned->rank, 0), "host",
                      run->experiment.hosts.at[task->host].name, "state", status_names[status],
                      "pid", json_at_least(task->pid, 1), "attempt", GREATER(task->attempt, 0),
                      "exit_code", json_at_least(exited ? task->code : -1, 0), "log",
-                     json_shown(log_path(arena, dir->path, planned->name)), "metrics", "lost_bytes",
-                     (json_int_t)task->lost_bytes);
+                     json_shown(dir->path ? log_path(arena, dir->path, planned->name) : NULL),
+                     "metrics", "lost_bytes", (json_int_t)task->lost_bytes);
+}
+
+int summary_exit_code(const struct state *state)
+{
+    return state->ended && state->outcome.status != STATUS_ENDED ? state->outcome.code : -1;
 }
 
 json_t *summary_json(const struct rundir *dir)
@@ -43,15 +52,44 @@ json_t *summary_json(const struct rundir *dir)
     }
     for (int i = 0; i < run->tasks.len; i++)
         json_array_append_new(tasks, task_json(&arena, dir, i));
-    json_t *summary =
-        json_pack("{ss ss so si so so so so so so so}", "run", run->name, "state",
-                  status_names[state_status(state)], "exit_code",
-                  json_at_least(state->ended ? state->outcome.code : -1, 0), "restarts",
-                  state->restarts, "dir", json_shown(dir->path), "supervisor_pid",
-                  json_at_least(state_at_rest(state) ? 0 : state->supervisor_pid, 1), "created",
-                  time_json(run->created), "ended", time_json(state->ended ? state->finished : 0),
-                  "cause", json_shown(state->goal == GOAL_RUN ? NULL : words_cause(&arena, state)),
-                  "hosts", hosts, "tasks", tasks);
+    json_t *summary = json_pack(
+        "{ss ss so sb ss so si so so so so so so so}", "run", run->name, "id", run->id, "machine",
+        json_shown(state->machine), "adopted", run_is_adopted(run), "state",
+        status_names[state_status(state)], "exit_code", json_at_least(summary_exit_code(state), 0),
+        "restarts", state->restarts, "dir", json_shown(dir->path), "supervisor_pid",
+        json_at_least(state_at_rest(state) ? 0 : state->supervisor_pid, 1), "created",
+        time_json(run->created), "ended", time_json(state->ended ? state->finished : 0), "cause",
+        json_shown(state->goal == GOAL_RUN ? NULL : words_cause(&arena, state)), "hosts", hosts,
+        "tasks", tasks);
     arena_free(&arena);
     return summary;
+}
+
+static json_t *process_json(struct arena *arena, const char *host, const struct suspect *suspect)
+{
+    const struct sighting *seen = &suspect->seen;
+    strings numbers = text_split(arena, seen->ports, ",");
+    json_t *ports = json_array();
+    vec_each(port, &numbers)
+        json_array_append_new(ports, json_integer(strtol(*port, NULL, 10)));
+    return json_pack("{ss si si so ss so sI si sI sb sI so}", "host", host, "pid", seen->pid,
+                     "parent", seen->parent, "command", json_shown(seen->command), "kind",
+                     kind_names[suspect->kind], "run", json_shown(seen->run), "age",
+                     (json_int_t)(seen->age / SECOND), "cpu", seen->cpu, "memory",
+                     (json_int_t)seen->memory, "gpu", seen->gpu_memory || seen->traits & TRAIT_GPU,
+                     "gpu_memory", (json_int_t)seen->gpu_memory, "ports", ports);
+}
+
+json_t *summary_processes(const struct roll *roll, bool doomed)
+{
+    const struct experiment *experiment = roll->visit->experiment;
+    struct arena arena = {0};
+    json_t *array = json_array();
+    for (int host = 0; host < experiment->hosts.len; host++)
+        vec_each(suspect, &roll->hosts[host].all)
+            if (doomed ? suspect->doomed : suspect->shown)
+                json_array_append_new(
+                    array, process_json(&arena, experiment->hosts.at[host].name, suspect));
+    arena_free(&arena);
+    return array;
 }

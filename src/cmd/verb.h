@@ -22,13 +22,21 @@ struct flag {
 
 struct args;
 
+/* What a verb takes besides its own flags and operands. */
+enum takes {
+    TAKES_NOTHING,
+    TAKES_HOSTS,      /* an experiment file, and the keys that lead to hosts as flags */
+    TAKES_COMMAND,    /* the same, and words after -- */
+    TAKES_EXPERIMENT, /* every key as a flag, and words after -- */
+};
+
 struct verb {
     const char *name;
     const char *usage;        /* what follows the name; one line for each form */
     const char *summary;      /* NULL hides the verb */
     const struct flag *flags; /* ends with an empty one */
     int most_operands;
-    bool takes_experiment; /* every key is a flag, and words may follow -- */
+    enum takes takes;
     int (*run)(struct args *args);
 };
 
@@ -44,8 +52,11 @@ struct args {
     const struct verb *verb;
     VEC(struct given) given;
     strings operands, words;
+    const char *file; /* an experiment file that stands for its hosts */
     bool help;
 };
+
+bool verb_takes_key(const struct verb *verb, const struct key *key);
 
 bool args_parse(struct args *args, char **argv, struct error *err);
 
@@ -67,4 +78,4 @@ void help_print_overview(const struct verb *const *verbs);
 
 extern const struct verb verb_run, verb_plan, verb_doctor, verb_init, verb_demo, verb_agent,
     verb_ls, verb_attach, verb_status, verb_logs, verb_wait, verb_restart, verb_kill, verb_signal,
-    verb_rm, verb_supervise;
+    verb_rm, verb_supervise, verb_ps, verb_clean, verb_adopt, verb_exec;

@@ -18,5 +18,6 @@ static int run_wait(struct args *args)
     return code;
 }
 
-const struct verb verb_wait = {
-    "wait", "[RUN]", "wait for a run to end, and exit with its code", NULL, 1, false, run_wait};
+const struct verb verb_wait = {"wait",  "[RUN]", "wait for a run to end, and exit with its code",
+                               NULL,    1,       TAKES_NOTHING,
+                               run_wait};

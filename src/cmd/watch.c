@@ -7,6 +7,7 @@
 #include "store/home.h"
 
 #include <poll.h>
+#include <string.h>
 
 enum { REVIVAL_MS = 3000, LOGIN_MS = 10000, REPORTS_MS = 100 };
 
@@ -22,19 +23,23 @@ int watch_open_path(struct watch *watch, const char *path)
     return 0;
 }
 
+struct gathering {
+    struct arena *arena;
+    strings names;
+};
+
+static void gather_live(void *context, const struct rundir *dir)
+{
+    struct gathering *live = context;
+    if (!dir->state.ended)
+        vec_push(live->arena, &live->names, arena_strdup(live->arena, strrchr(dir->path, '/') + 1));
+}
+
 strings watch_live_runs(struct arena *arena)
 {
-    strings all = home_list_runs(arena), live = {0};
-    vec_each(name, &all) {
-        struct error unused;
-        struct rundir *dir = rundir_open(home_run_path(arena, *name), &unused);
-        if (dir)
-            rundir_refresh(dir);
-        if (dir && !dir->state.ended)
-            vec_push(arena, &live, *name);
-        rundir_close(dir);
-    }
-    return live;
+    struct gathering live = {arena};
+    home_each_run(gather_live, &live);
+    return live.names;
 }
 
 static const char *default_run(struct arena *arena, bool changes, struct error *err)
@@ -109,18 +114,10 @@ int watch_ask(struct watch *watch, const struct request *request)
     return control->reply.code ? complain(control->reply.code, &control->reply.error) : 0;
 }
 
-static bool is_reconnecting(const struct state *state)
+static bool any_host_is(const struct state *state, int status)
 {
     for (int i = 0; i < state->run->experiment.hosts.len; i++)
-        if (state->hosts[i].occupied && state->hosts[i].status == HOST_CONNECTING)
-            return true;
-    return false;
-}
-
-static bool needs_login(const struct state *state)
-{
-    for (int i = 0; i < state->run->experiment.hosts.len; i++)
-        if (state->hosts[i].occupied && state->hosts[i].status == HOST_NEEDS_AUTH)
+        if (state->hosts[i].occupied && state->hosts[i].status == status)
             return true;
     return false;
 }
@@ -128,12 +125,13 @@ static bool needs_login(const struct state *state)
 void watch_revive(struct watch *watch)
 {
     const struct state *state = watch->state;
-    bool logging_in = watch->control.listening && needs_login(state) && state_is_ours(state);
+    bool logging_in =
+        watch->control.listening && any_host_is(state, HOST_NEEDS_AUTH) && state_is_ours(state);
     int64_t seen = watch->dir->events_read, began = clock_steady(), settled = NEVER;
     if (!watch_wait(watch, 0) || !(watch->control.started_one || logging_in))
         return;
     for (;;) {
-        if (watch->dir->events_read > seen && !is_reconnecting(state))
+        if (watch->dir->events_read > seen && !any_host_is(state, HOST_CONNECTING))
             settled = LESSER(settled, clock_steady() + REPORTS_MS);
         int64_t deadline = LESSER(settled, GREATER(began, watch->last_prompt) +
                                                (logging_in ? LOGIN_MS : REVIVAL_MS));

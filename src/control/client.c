@@ -57,7 +57,7 @@ bool control_relay(const char *asker, struct request question, struct reply *rep
     struct buf in = {0};
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (dash && connect(fd, (const struct sockaddr *)&name, len) == 0 && control_peer_is_us(fd)) {
-        question.code = (int)strtol(dash + 1, NULL, 10);
+        question.host = (int)strtol(dash + 1, NULL, 10);
         send_now(fd, &question);
         while ((line = control_take_line(&in)) ? !*line : buf_read(&in, fd, 4096) > 0)
             ;
@@ -116,7 +116,7 @@ void control_read(struct control *control)
         if (request_decode(&arena, line, &asked)) {
             replace_string(&control->question, asked.text);
             control->questions++;
-            control->secret = asked.now;
+            control->secret = asked.secret;
         } else if (*line) {
             reply_decode(line, &control->reply);
             answer(control);
@@ -164,10 +164,8 @@ static void reach(struct control *control)
 {
     struct sockaddr_un name;
     const struct sockaddr *address = (const struct sockaddr *)&name;
-    socklen_t len = control_address(control->state->run->id, &name);
-    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (bind(listener, address, len) != 0 || listen(listener, SOMAXCONN) != 0)
-        fd_close(&listener);
+    socklen_t len = control_address(control_name(control->state).text, &name);
+    int listener = control_claim(control_name(control->state).text);
     control->last_try = clock_steady();
     control->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connect(control->fd, address, len) != 0 || !control_peer_is_us(control->fd))
@@ -206,8 +204,10 @@ bool control_tend(struct control *control, struct error *err)
     if (!wants_connection(control))
         return true;
     if (!state_is_ours(state)) {
-        error_set(err, "%s is supervised from %s, so here it can only be watched; run this there",
-                  state->run->name, state->machine);
+        error_set(
+            err,
+            "%s is supervised from %s, so run this there, or first: rankmux attach --take-over %s",
+            state->run->name, state->machine, state->run->name);
         refuse(control, err);
         return true;
     }

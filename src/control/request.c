@@ -1,5 +1,7 @@
 #include "control/request.h"
 
+#include "base/epoch.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "model/experiment.h"
@@ -34,25 +36,30 @@ static json_t *any_text(const char *text)
 
 void request_encode(struct buf *out, const struct request *request)
 {
-    add_line(out, json_pack("{ss so* sb si si so*}", "do", request_names[request->type], "tasks",
-                            request->tasks ? any_text(request->tasks) : NULL, "now", request->now,
-                            "code", request->code, "signal", request->signal, "text",
+    add_line(out, json_pack("{ss so* sb si si si si sb sb so*}", "do", request_names[request->type],
+                            "tasks", request->tasks ? any_text(request->tasks) : NULL, "now",
+                            request->now, "code", request->code, "signal", request->signal, "host",
+                            request->host, "ssh", request->ssh, "on_the_way", request->on_the_way,
+                            "secret", request->secret, "text",
                             request->text ? any_text(request->text) : NULL));
 }
 
 bool request_decode(struct arena *arena, const char *line, struct request *request)
 {
     const char *name = NULL, *tasks = NULL, *text = NULL;
-    int now = 0;
+    int now = 0, on_the_way = 0, secret = 0;
     *request = (struct request){0};
     json_t *object = json_loads(line, 0, NULL);
-    bool ok =
-        json_unpack(object, "{ss s?s s?b s?i s?i s?s}", "do", &name, "tasks", &tasks, "now", &now,
-                    "code", &request->code, "signal", &request->signal, "text", &text) == 0;
+    bool ok = json_unpack(object, "{ss s?s s?b s?i s?i s?i s?i s?b s?b s?s}", "do", &name, "tasks",
+                          &tasks, "now", &now, "code", &request->code, "signal", &request->signal,
+                          "host", &request->host, "ssh", &request->ssh, "on_the_way", &on_the_way,
+                          "secret", &secret, "text", &text) == 0;
     request->type = text_index(request_names, name);
     request->tasks = arena_strdup(arena, tasks);
     request->text = arena_strdup(arena, text);
     request->now = now;
+    request->on_the_way = on_the_way;
+    request->secret = secret;
     json_decref(object);
     return ok && request->type >= 0;
 }
@@ -82,12 +89,30 @@ const char *control_take_line(struct buf *in)
     return line;
 }
 
-socklen_t control_address(const char *run_id, struct sockaddr_un *address)
+struct label control_name(const struct state *state)
+{
+    struct label name;
+    snprintf(name.text, sizeof name.text, "%.32s.%d", state->run->id, state->epoch / REIGN_EPOCHS);
+    return name;
+}
+
+socklen_t control_address(const char *name, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     int len = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "rankmux-%u-%.64s",
-                       getuid(), run_id);
+                       getuid(), name);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
+}
+
+int control_claim(const char *name)
+{
+    struct sockaddr_un address;
+    socklen_t len = control_address(name, &address);
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(listener, (const struct sockaddr *)&address, len) != 0 ||
+        listen(listener, SOMAXCONN) != 0)
+        fd_close(&listener);
+    return listener;
 }
 
 bool control_peer_is_us(int fd)

@@ -9,7 +9,9 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "base/error.h"
+#include "model/state.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -24,11 +26,7 @@ enum request_type {
     REQUEST_LISTEN, /* `now` says whether this viewer can put questions to a person */
     REQUEST_ANSWER, /* `text` is the answer, or NULL */
 
-    /*
-     * From ssh to the supervisor, whose reply is the answer: `code` is the host, `signal` the pid
-     * of that ssh, and `now` says that it only serves a jump. And from the supervisor to a viewer:
-     * `now` says that the answer is secret, and no `text` withdraws the question.
-     */
+    /* From ssh to the supervisor, and from that to a viewer, where no `text` withdraws it. */
     REQUEST_ASK,
 };
 
@@ -39,6 +37,11 @@ struct request {
     int code;          /* what a killed run exits with */
     int signal;
     const char *text;
+
+    /* Of REQUEST_ASK. */
+    int host, ssh;   /* the pid that asks */
+    bool on_the_way; /* at a jump */
+    bool secret;
 };
 
 struct reply {
@@ -54,7 +57,12 @@ void reply_decode(const char *line, struct reply *reply);
 /* Cuts the next whole line off `in`, or returns NULL. */
 const char *control_take_line(struct buf *in);
 
-socklen_t control_address(const char *run_id, struct sockaddr_un *address);
+/* A supervisor that has been replaced must not stand in its successor's way. */
+struct label control_name(const struct state *state);
+socklen_t control_address(const char *name, struct sockaddr_un *address);
+
+/* Returns a listening socket, or -1 if another process has the name. */
+int control_claim(const char *name);
 bool control_peer_is_us(int fd);
 
 /* A supervisor finds its socket here, already listening. */

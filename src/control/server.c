@@ -96,6 +96,13 @@ void control_server_reply(struct control_server *server, uint64_t id, const stru
             reply_encode(&viewer->out, reply);
 }
 
+void control_server_answer(struct control_server *server, uint64_t id, const char *text)
+{
+    struct reply reply = {text ? 0 : EXIT_CANNOT};
+    error_set(&reply.error, "%s", text ? text : "");
+    control_server_reply(server, id, &reply);
+}
+
 bool control_server_ask(struct control_server *server, const char *text, bool secret)
 {
     struct viewer *viewer = server->viewers;
@@ -104,7 +111,8 @@ bool control_server_ask(struct control_server *server, const char *text, bool se
     if (!viewer)
         return false;
     buf_free(&server->question);
-    request_encode(&server->question, &(struct request){REQUEST_ASK, .now = secret, .text = text});
+    request_encode(&server->question,
+                   &(struct request){REQUEST_ASK, .secret = secret, .text = text});
     put_question(viewer);
     return true;
 }

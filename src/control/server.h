@@ -25,6 +25,9 @@ void control_server_start(struct control_server *server, uv_loop_t *loop, int li
 /* A reply that `serve` held back. The viewer may have gone. */
 void control_server_reply(struct control_server *server, uint64_t id, const struct reply *reply);
 
+/* The same for a REQUEST_ASK. NULL is no answer. */
+void control_server_answer(struct control_server *server, uint64_t id, const char *text);
+
 /* Asks the latest viewer that listens, if there is one. A REQUEST_ANSWER is then sure to come. */
 bool control_server_ask(struct control_server *server, const char *text, bool secret);
 

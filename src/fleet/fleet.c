@@ -92,13 +92,18 @@ static void go_down(struct peer *peer, bool refused, const char *why)
     arena_free(&arena);
 }
 
-void fleet_send(struct fleet *fleet, int host, const struct message *message)
+void fleet_send_frame(struct fleet *fleet, int host, const struct buf *frame)
 {
     struct peer *peer = &fleet->peers[host];
+    if (peer->stage == UP)
+        peer->link->send(peer->link, frame->data, frame->len);
+}
+
+void fleet_send(struct fleet *fleet, int host, const struct message *message)
+{
     struct buf frame = {0};
     message_encode(&frame, message);
-    if (peer->stage == UP)
-        peer->link->send(peer->link, frame.data, frame.len);
+    fleet_send_frame(fleet, host, &frame);
     buf_free(&frame);
 }
 
@@ -239,9 +244,9 @@ static void open_link(uv_timer_t *retry)
     struct arena arena = {0};
     /* Two names may lead to one machine, so each gets an agent of its own. */
     const char *id = arena_printf(&arena, "%s-%d", config->id, peer->host);
-    struct link_request request = {config->loop,
-                                   boot_command(&arena, experiment->node_dir, id, config->epoch),
-                                   &handler, peer, id};
+    struct link_request request = {
+        config->loop, boot_command(&arena, experiment->node_dir, id, config->epoch), &handler, peer,
+        arena_printf(&arena, "%s-%d", config->control, peer->host)};
     peer->phase = "connecting";
     peer->link = config->open(&request, experiment, &experiment->hosts.at[peer->host]);
     arena_free(&arena);

@@ -23,8 +23,9 @@ struct fleet_handler {
 struct fleet_config {
     uv_loop_t *loop;
     const struct experiment *experiment;
-    const char *id; /* hosts share an agent with no other id */
-    int epoch;
+    const char *id;      /* hosts share an agent with no other id */
+    const char *control; /* the name of the socket to which ssh is to bring its questions */
+    int epoch;           /* 0 for a visit */
     struct link *(*open)(const struct link_request *, const struct experiment *,
                          const struct host *);
     const struct fleet_handler *handler;
@@ -43,6 +44,8 @@ void fleet_hold(struct fleet *fleet, int host, bool held);
 /* How many hosts are logging in. */
 int fleet_dialling(const struct fleet *fleet);
 void fleet_send(struct fleet *fleet, int host, const struct message *message);
+
+void fleet_send_frame(struct fleet *fleet, int host, const struct buf *frame);
 
 /* How long ago the host's clock showed `time`. */
 int64_t fleet_age(const struct fleet *fleet, int host, int64_t time);

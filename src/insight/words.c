@@ -25,6 +25,8 @@ const char *words_ending(struct arena *arena, const struct task_state *task)
         return "host lost";
     case REASON_START:
         return "did not start";
+    case REASON_VANISHED:
+        return task->trouble ? task->trouble : "code unknown";
     default:
         return arena_printf(arena, "exit %d", task->code);
     }
@@ -71,7 +73,10 @@ const char *words_outcome(struct arena *arena, const struct state *state)
     const char *cause = words_cause(arena, state), *leftovers = words_leftovers(arena, state);
     struct buf out = {0};
     buf_printf(&out, "%s ", state->run->name);
-    if (outcome->reason == REASON_START && !state->began)
+    if (state->ceded)
+        buf_printf(&out, "was taken over by %s; rankmux attach --take-over %s takes it back",
+                   state->machine, state->run->name);
+    else if (outcome->reason == REASON_START && !state->began)
         buf_puts(&out, "could not start");
     else
         buf_printf(&out, "%s after %s",

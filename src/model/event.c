@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 const char *const status_names[] = {
-    "starting", "running", "stopping", "succeeded", "failed", "killed", NULL,
+    "starting", "running", "stopping", "succeeded", "failed", "killed", "ended", NULL,
 };
 
 const char *const host_status_names[] = {
@@ -11,7 +11,8 @@ const char *const host_status_names[] = {
 };
 
 const char *const reason_names[] = {
-    "none", "exit", "signal", "stopped", "stall", "time-limit", "host-lost", "start", NULL,
+    "none",       "exit",      "signal", "stopped",  "stall",
+    "time-limit", "host-lost", "start",  "vanished", NULL,
 };
 
 const char *const event_names[] = {
@@ -40,5 +41,6 @@ const char *const event_names[] = {
     [EVENT_ENDING] = "ending",
     [EVENT_END] = "end",
     [EVENT_RELEASED] = "released",
+    [EVENT_CEDED] = "ceded",
     [EVENT_UNKNOWN] = NULL,
 };

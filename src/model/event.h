@@ -11,7 +11,8 @@ enum status {
     STATUS_STOPPING,
     STATUS_SUCCEEDED,
     STATUS_FAILED,
-    STATUS_KILLED
+    STATUS_KILLED,
+    STATUS_ENDED, /* with no code that can be known here */
 };
 
 enum host_status { HOST_CONNECTING, HOST_UP, HOST_UNREACHABLE, HOST_NEEDS_AUTH, HOST_LOST };
@@ -26,6 +27,7 @@ enum reason {
     REASON_TIME_LIMIT,
     REASON_HOST_LOST,
     REASON_START,
+    REASON_VANISHED, /* adopted, so only its parent knows how */
 };
 
 /* Each with the fields that it uses. A round is one start of all the tasks together. */
@@ -40,13 +42,13 @@ enum event_type {
     EVENT_ASSIGN,     /* task, port, text: the workspace */
     EVENT_READY,      /* host, port: the master's, text: the address, detail: the interface */
     EVENT_START,      /* task: an attempt is about to be ordered */
-    EVENT_STARTED,    /* task, pid */
+    EVENT_STARTED,    /* task, pid, text: where the output of an adopted one is */
     EVENT_STOP,       /* task; now */
     EVENT_EXITED,     /* task, code, reason, text, due: when it happened */
     EVENT_STUCK,      /* task, text: what will not die */
     EVENT_GONE,       /* task: all its processes are; bytes: output still to be fetched */
     EVENT_GAP,        /* task, bytes: output that was not kept */
-    EVENT_CLOSED,     /* task: the attempt's log is complete */
+    EVENT_CLOSED,     /* task: the attempt's log is complete; bytes: all that it wrote */
     EVENT_RETRY,      /* task, automatic, due: start it again once it has ended */
     EVENT_DROP,       /* task, now: it is killed, and the rest go on */
     EVENT_TOLERATE,   /* task: it failed, and the rest go on */
@@ -55,6 +57,7 @@ enum event_type {
     EVENT_ENDING,     /* status, code, due: when to stop all, now; reason, task, host, text */
     EVENT_END,        /* status, code, reason, task, host, text */
     EVENT_RELEASED,   /* host: nothing of the run is left there */
+    EVENT_CEDED,      /* epoch, text: the machine that has taken the run over */
     EVENT_UNKNOWN,    /* written by a later version */
 };
 

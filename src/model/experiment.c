@@ -72,3 +72,9 @@ bool name_valid(const char *name)
 {
     return text_only(name, LETTERS DIGITS "_-") && name[0] != '-' && strlen(name) <= MAX_NAME;
 }
+
+bool node_dir_valid(const char *path)
+{
+    return *path && strchr("/~$", *path) &&
+           text_only(path + (*path == '~'), LETTERS DIGITS "_-+./${}");
+}

@@ -79,7 +79,7 @@ struct experiment {
     const char *name, *launcher, *framework;
     const char *hostfile, *host_list, *exclude;
     const char *interface, *forward, *on_event, *node_dir, *log_dir;
-    const char *sync, *sync_exclude;
+    const char *sync, *sync_exclude, *clean;
     int64_t sync_limit;
     bool activate;
     int hostfile_format, master_port, max_restarts, on_host_lost;
@@ -114,3 +114,6 @@ strings experiment_fold_hosts(struct arena *arena, const struct experiment *expe
 
 /* Letters, digits, _ and -, as experiments and roles are named. */
 bool name_valid(const char *name);
+
+/* Whether it is safe in the command that any login shell is given. */
+bool node_dir_valid(const char *path);

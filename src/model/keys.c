@@ -26,6 +26,7 @@ const struct key keys[] = {
     {"sync_limit", 0, RUN(sync_limit), KEY_SIZE, "SIZE", "500M", "the most that sync ships"},
     {"activate", 0, RUN(activate), KEY_BOOL, "yes|no", "yes", "use your virtualenv or conda env on the hosts"},
     {"forward", 0, RUN(forward), KEY_TEXT, "GLOBS", NULL, "more of your variables to pass on"},
+    {"clean", 0, RUN(clean), KEY_TEXT, "PATTERN", NULL, "first end what was left behind and matches this"},
     {"max_restarts", 0, RUN(max_restarts), KEY_NUMBER, "N", "3", "automatic restarts; implies restart-all", 0, 1000000},
     {"grace", 0, RUN(grace), KEY_DURATION, "TIME", "30s", "between TERM and KILL"},
     {"host_timeout", 0, RUN(host_timeout), KEY_DURATION, "TIME", "2m", "until an unreachable host is lost"},

@@ -1,5 +1,9 @@
 #include "model/run.h"
 
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <sys/random.h>
 #include <unistd.h>
 
 const struct role *run_role(const struct run *run, int task)
@@ -21,4 +25,29 @@ const char *this_machine(void)
     if (!*name)
         gethostname(name, sizeof name - 1);
     return name;
+}
+
+bool run_is_adopted(const struct run *run)
+{
+    return run->tasks.len && run->tasks.at[0].adopted.pid;
+}
+
+bool run_leave_machine(struct run *run)
+{
+    bool changed = false;
+    vec_each(host, &run->experiment.hosts)
+        if (host_is_local(&run->experiment, host) && !text_equal(run->machine, this_machine())) {
+            host->hostname = run->machine;
+            changed = true;
+        }
+    run->experiment.launcher = changed ? "ssh" : run->experiment.launcher;
+    return changed;
+}
+
+uint64_t run_random(void)
+{
+    uint64_t bits;
+    if (getrandom(&bits, sizeof bits, 0) != sizeof bits)
+        bits = (uint64_t)clock_wall() << 22 ^ (uint64_t)getpid();
+    return bits;
 }

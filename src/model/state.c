@@ -25,6 +25,7 @@ void state_free(struct state *state)
     for (int i = 0; state->run && i < state->run->tasks.len; i++) {
         free(state->tasks[i].workspace);
         free(state->tasks[i].trouble);
+        free(state->tasks[i].source);
     }
     for (int i = 0; state->run && i < state->run->experiment.hosts.len; i++) {
         free(state->hosts[i].detail);
@@ -88,6 +89,24 @@ static void set_outcome(struct state *state, const struct event *event)
     state->outcome = (struct outcome){event->status, event->code, event->reason,
                                       event->task,   event->host, state->outcome.text};
     replace_string(&state->outcome.text, event->text);
+}
+
+static void cede(struct state *state, const struct event *event)
+{
+    set_outcome(state, &RUN_EVENT(EVENT_END, .status = STATUS_ENDED, .code = EXIT_CANNOT));
+    replace_string(&state->machine, event->text ? event->text : "another machine");
+    state->goal = GOAL_END;
+    state->ceded = state->ended = true;
+    state->finished = event->time;
+    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+        state->hosts[i].occupied = false;
+    for (struct task_state *task = state->tasks; task < state->tasks + state->run->tasks.len;
+         task++) {
+        task->reason = task->exited ? task->reason : REASON_VANISHED;
+        task->exited = task->exited ? task->exited : event->time;
+        task->phase = PHASE_CLOSED;
+        task->wanted = false;
+    }
 }
 
 static void set_goal(struct state *state, enum goal goal, const struct event *event)
@@ -222,6 +241,7 @@ static void apply_to_task(struct state *state, struct task_state *task, const st
     case EVENT_STARTED:
         task->phase = PHASE_RUNNING;
         task->pid = event->pid;
+        replace_string(&task->source, event->text);
         stop_awaiting(state, task);
         break;
     case EVENT_DROP:
@@ -286,6 +306,9 @@ bool state_apply(struct state *state, const struct event *event)
     case EVENT_SUPERVISOR:
         new_supervisor(state, event);
         break;
+    case EVENT_CEDED:
+        cede(state, event);
+        break;
     case EVENT_ROUND:
         new_round(state, event);
         break;
@@ -335,6 +358,8 @@ enum status state_task_status(const struct state *state, int index)
         return STATUS_STARTING;
     if (task_failed(task))
         return STATUS_FAILED;
+    if (task->reason == REASON_VANISHED)
+        return STATUS_ENDED;
     bool stopped = task->phase == PHASE_NONE || task->reason == REASON_STOPPED;
     return stopped || task->round != state->round ? STATUS_KILLED : STATUS_SUCCEEDED;
 }
@@ -370,5 +395,14 @@ bool state_at_rest(const struct state *state)
 
 bool state_is_ours(const struct state *state)
 {
-    return text_equal(state->machine, this_machine());
+    return !state->ceded && text_equal(state->machine, this_machine());
+}
+
+int state_output_owner(const struct state *state, int task)
+{
+    const struct task_state *own = &state->tasks[task];
+    for (int i = 0; own->source && i < task; i++)
+        if (state->tasks[i].host == own->host && text_equal(state->tasks[i].source, own->source))
+            return i;
+    return task;
 }

@@ -27,6 +27,7 @@ struct task_state {
     enum stop stop;
     int pid, code, reason;
     char *trouble; /* why it did not start, or what will not die */
+    char *source;  /* adopted: where its output is read, or why it is not */
     bool stuck;
     bool rebooted; /* its host has, since it was ordered */
     bool judged;   /* its failure has been acted on */
@@ -70,6 +71,8 @@ struct state {
     int supervisor_pid, epoch;
     char *machine; /* the supervisor's */
 
+    bool ceded; /* to that machine, which keeps a directory of its own */
+
     enum goal goal;
     bool ended;
     int64_t stop_due, pause; /* for a goal other than GOAL_RUN */
@@ -112,6 +115,9 @@ bool state_at_rest(const struct state *state);
 
 /* Whether the supervisor belongs on this machine. From any other, a live run is read-only. */
 bool state_is_ours(const struct state *state);
+
+/* The first task whose log has the same output, as adopted ranks that write to one file do. */
+int state_output_owner(const struct state *state, int task);
 
 /* Marks in `chosen` the tasks that a list such as "worker.3,server,4-7,@node2" names. */
 bool state_select(const struct state *state, const char *list, bool *chosen, struct error *err);

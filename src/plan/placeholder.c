@@ -52,7 +52,7 @@ static const char *look_up(struct scope *scope, enum placeholder which)
     case NAME:
         return run->experiment.name;
     case RUN:
-        return run->name;
+        return run->first_name ? run->first_name : run->name;
     case ROLE:
         return run_role(run, scope->task)->name;
     case INDEX:

@@ -67,8 +67,8 @@ static const char *telling_word(const strings *words)
     return words->len ? words->at[0] : "";
 }
 
-static const char *default_name(struct arena *arena, const struct spec_input *input,
-                                const struct role *role)
+const char *spec_default_name(struct arena *arena, const struct spec_input *input,
+                              const struct role *role)
 {
     strings words = role->command ? text_split(arena, role->command, BLANKS "\n") : input->words;
     const char *path = input->file    ? input->file
@@ -93,8 +93,7 @@ static bool check_keys(const struct experiment *experiment, struct error *err)
     if (!name_valid(experiment->name))
         return fail(err, "%s: a name is up to %d letters, digits, _ and -, which '%.80s' is not",
                     pairs_get(origins, "name"), MAX_NAME, experiment->name);
-    if (node_dir && !(strchr("/~$", *node_dir) &&
-                      text_only(node_dir + (*node_dir == '~'), LETTERS DIGITS "_-+./${}")))
+    if (node_dir && !node_dir_valid(node_dir))
         return fail(
             err, "%s: node_dir starts with /, ~/ or $NAME, and has only letters, digits and _-+./",
             pairs_get(origins, "node_dir"));
@@ -196,10 +195,10 @@ bool spec_load(struct arena *arena, const struct spec_input *input, struct exper
     if (!gather(arena, input, &list, err) ||
         !settings_apply(arena, &list, input->cwd, experiment, err))
         return false;
-    if (!roles_finish(arena, input, experiment, err))
+    if (!input->only_hosts && !roles_finish(arena, input, experiment, err))
         return false;
     if (!experiment->name)
-        experiment->name = default_name(arena, input, experiment->roles.at);
+        experiment->name = spec_default_name(arena, input, experiment->roles.at);
     if (!experiment->framework)
         experiment->framework = key_find("framework")->fallback;
     return check_keys(experiment, err) && load_hosts(arena, input->cwd, experiment, err) &&

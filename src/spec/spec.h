@@ -11,6 +11,7 @@ struct spec_input {
     strings words;     /* after -- */
     const char *cwd;
     char **environment;
+    bool only_hosts; /* so nothing need be said of what to run */
 };
 
 /* Adds the setting that a flag for `key` stands for. */
@@ -19,3 +20,7 @@ void spec_add_flag(struct arena *arena, struct spec_input *input, const struct k
 
 bool spec_load(struct arena *arena, const struct spec_input *input, struct experiment *experiment,
                struct error *err);
+
+/* After the file, else the script or the command. */
+const char *spec_default_name(struct arena *arena, const struct spec_input *input,
+                              const struct role *role);

@@ -11,7 +11,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -90,15 +90,12 @@ static bool make_log_dir(struct run *run, const char *path, struct error *err)
 
 static void identify(struct run *run)
 {
-    uint64_t id;
-    if (getrandom(&id, sizeof id, 0) != sizeof id)
-        id = (uint64_t)clock_wall() << 22 ^ (uint64_t)getpid();
-    run->id = arena_printf(&run->arena, "%016" PRIx64, id);
+    run->id = arena_printf(&run->arena, "%016" PRIx64, run_random());
     run->machine = this_machine();
     run->created = clock_wall();
 }
 
-static const char *fill_directory(struct run *run, const char *path, struct error *err)
+const char *home_fill_run(struct run *run, const char *path, struct error *err)
 {
     const char *events = arena_printf(&run->arena, "%s/" RUNDIR_EVENTS, path);
     /* The plan comes last: without it a directory is not a run. */
@@ -114,7 +111,19 @@ const char *home_create_run(struct run *run, struct error *err)
 {
     identify(run);
     const char *path = claim_name(run, err);
-    return path ? fill_directory(run, path, err) : NULL;
+    return path ? home_fill_run(run, path, err) : NULL;
+}
+
+const char *home_import_run(struct run *run, struct error *err)
+{
+    const char *path = home_run_path(&run->arena, run->name);
+    if (!make(home_run_path(&run->arena, ""), err))
+        return NULL;
+    if (mkdir(path, 0700) != 0) {
+        run->first_name = run->first_name ? run->first_name : run->name;
+        path = claim_name(run, err);
+    }
+    return path ? home_fill_run(run, path, err) : NULL;
 }
 
 const char *home_create_survey(struct run *run, struct error *err)
@@ -122,7 +131,7 @@ const char *home_create_survey(struct run *run, struct error *err)
     identify(run);
     run->name = arena_printf(&run->arena, "%s.0", run->experiment.name);
     const char *path = arena_printf(&run->arena, "%s/surveys/%s", home_path(&run->arena), run->id);
-    return make(path, err) ? fill_directory(run, path, err) : NULL;
+    return make(path, err) ? home_fill_run(run, path, err) : NULL;
 }
 
 struct dated {
@@ -156,6 +165,22 @@ strings home_list_runs(struct arena *arena)
     vec_each(run, &found)
         vec_push(arena, &sorted, run->name);
     return sorted;
+}
+
+void home_each_run(void (*take)(void *context, const struct rundir *dir), void *context)
+{
+    struct arena arena = {0};
+    strings names = home_list_runs(&arena);
+    vec_each(name, &names) {
+        struct error unused;
+        struct rundir *dir = rundir_open(home_run_path(&arena, *name), &unused);
+        if (dir) {
+            rundir_refresh(dir);
+            take(context, dir);
+        }
+        rundir_close(dir);
+    }
+    arena_free(&arena);
 }
 
 const char *home_find_run(struct arena *arena, const char *name, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/run.h"
+#include "store/rundir.h"
 
 /* Absolute. It need not exist. */
 const char *home_path(struct arena *arena);
@@ -12,6 +13,15 @@ const char *home_create_run(struct run *run, struct error *err);
 
 /* The same for a run that only asks the hosts something, and is not listed. */
 const char *home_create_survey(struct run *run, struct error *err);
+
+/* The same for a run from another home. It keeps its id, and its name unless that is taken. */
+const char *home_import_run(struct run *run, struct error *err);
+
+/* Makes a run's directory of an empty one anywhere, or removes that. */
+const char *home_fill_run(struct run *run, const char *path, struct error *err);
+
+/* Passes on each run that can be read, newest first. */
+void home_each_run(void (*take)(void *context, const struct rundir *dir), void *context);
 
 /* The names of all runs, newest first. */
 strings home_list_runs(struct arena *arena);

@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum kind { INDEX, INT, WIDE, FLAG, TEXT, NAME };
@@ -112,28 +113,46 @@ bool event_decode(struct arena *arena, const char *line, size_t len, struct even
     return name != NULL;
 }
 
-int journal_read(int fd, int64_t *offset, void (*take)(void *context, const struct event *),
-                 void *context)
+size_t journal_parse(const struct buf *lines, void (*take)(void *context, const struct event *),
+                     void *context)
+{
+    size_t at = 0;
+    for (const char *end;
+         at < lines->len && (end = memchr(lines->data + at, '\n', lines->len - at));) {
+        size_t next = (size_t)(end - lines->data) + 1;
+        struct arena arena = {0};
+        struct event event;
+        if (event_decode(&arena, lines->data + at, next - at, &event))
+            take(context, &event);
+        arena_free(&arena);
+        at = next;
+    }
+    return at;
+}
+
+bool journal_read(int fd, int64_t *offset, void (*take)(void *context, const struct event *),
+                  void *context)
 {
     enum { CHUNK = 65536 };
     struct buf lines = {0};
-    int count = 0;
+    int64_t before = *offset;
     for (ssize_t got;
          (got = pread(fd, buf_reserve(&lines, CHUNK), CHUNK, *offset + (int64_t)lines.len)) > 0;) {
         buf_commit(&lines, (size_t)got);
-        for (const char *end; (end = memchr(lines.data, '\n', lines.len)); count++) {
-            size_t len = (size_t)(end - lines.data) + 1;
-            struct arena arena = {0};
-            struct event event;
-            if (event_decode(&arena, lines.data, len, &event))
-                take(context, &event);
-            arena_free(&arena);
-            buf_consume(&lines, len);
-            *offset += (int64_t)len;
-        }
+        size_t len = journal_parse(&lines, take, context);
+        buf_consume(&lines, len);
+        *offset += (int64_t)len;
     }
     buf_free(&lines);
-    return count;
+    return *offset > before;
+}
+
+bool journal_is_replaced(int fd, const char *path)
+{
+    struct stat held, named;
+    if (fstat(fd, &held) != 0)
+        return errno == ESTALE;
+    return stat(path, &named) == 0 && named.st_ino != held.st_ino;
 }
 
 bool journal_lock(struct journal *journal, const char *path, struct error *err)

@@ -10,9 +10,16 @@ void event_encode(struct buf *out, const struct event *event);
 /* False for a line that is no event. Its texts are put in `arena`. */
 bool event_decode(struct arena *arena, const char *line, size_t len, struct event *event);
 
-/* Passes on each whole line after *offset, and moves that past them. Returns how many. */
-int journal_read(int fd, int64_t *offset, void (*take)(void *context, const struct event *),
-                 void *context);
+/* Passes on each whole line after *offset, and moves that past them. False for none. */
+bool journal_read(int fd, int64_t *offset, void (*take)(void *context, const struct event *),
+                  void *context);
+
+/* The same for text. Returns how much of it was whole lines. */
+size_t journal_parse(const struct buf *lines, void (*take)(void *context, const struct event *),
+                     void *context);
+
+/* Whether a take-over has put another file at `path`. */
+bool journal_is_replaced(int fd, const char *path);
 
 struct journal {
     int fd;

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct rundir *rundir_open(const char *path, struct error *err)
 {
@@ -15,6 +16,7 @@ struct rundir *rundir_open(const char *path, struct error *err)
     struct arena *arena = &dir->run.arena;
     const char *events = arena_printf(arena, "%s/" RUNDIR_EVENTS, path);
     dir->path = arena_strdup(arena, path);
+    dir->events_path = events;
     dir->events = open(events, O_RDONLY | O_CLOEXEC);
     if ((dir->events >= 0 || fail(err, "%s: %s", events, strerror(errno))) &&
         runfile_load(&dir->run, arena_printf(arena, "%s/" RUNDIR_PLAN, path), err)) {
@@ -32,9 +34,38 @@ static void take_event(void *context, const struct event *event)
         dir->observe(dir->context, event);
 }
 
+struct rundir *rundir_recall(const struct buf *plan, const struct buf *events, struct error *err)
+{
+    struct rundir *dir = xalloc(sizeof *dir);
+    dir->events = -1;
+    if (!runfile_parse(&dir->run, plan, err)) {
+        rundir_close(dir);
+        return NULL;
+    }
+    state_init(&dir->state, &dir->run);
+    journal_parse(events, take_event, dir);
+    return dir;
+}
+
+static void start_over(struct rundir *dir)
+{
+    void (*observe)(void *context, const struct event *event) = dir->observe;
+    close(dir->events);
+    dir->events = open(dir->events_path, O_RDONLY | O_CLOEXEC);
+    dir->events_read = 0;
+    state_free(&dir->state);
+    state_init(&dir->state, &dir->run);
+    dir->observe = NULL;
+    journal_read(dir->events, &dir->events_read, take_event, dir);
+    dir->observe = observe;
+}
+
 bool rundir_refresh(struct rundir *dir)
 {
-    return journal_read(dir->events, &dir->events_read, take_event, dir) > 0;
+    bool replaced = journal_is_replaced(dir->events, dir->events_path);
+    if (replaced)
+        start_over(dir);
+    return journal_read(dir->events, &dir->events_read, take_event, dir) || replaced;
 }
 
 void rundir_close(struct rundir *dir)

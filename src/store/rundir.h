@@ -1,13 +1,14 @@
 /* One run's directory, opened for reading. */
 #pragma once
 
+#include "base/buf.h"
 #include "model/state.h"
 
 #define RUNDIR_PLAN "run.json"
 #define RUNDIR_EVENTS "events.jsonl"
 
 struct rundir {
-    const char *path;
+    const char *path, *events_path;
     struct run run;
     struct state state;
     int events;
@@ -20,6 +21,9 @@ struct rundir {
 
 /* Reads the plan; rundir_refresh reads the events. NULL on failure. */
 struct rundir *rundir_open(const char *path, struct error *err);
+
+/* The same from what an agent has kept, with no path and nothing to refresh. */
+struct rundir *rundir_recall(const struct buf *plan, const struct buf *events, struct error *err);
 
 /* Applies the events that are new, and returns whether there were any. */
 bool rundir_refresh(struct rundir *dir);

@@ -63,25 +63,39 @@ static json_t *save_experiment(const struct experiment *experiment)
                      save_pairs(&experiment->flag_env), "hosts", hosts, "roles", roles);
 }
 
-bool runfile_save(const struct run *run, const char *path, struct error *err)
+static json_t *save_task(const struct task *task)
+{
+    const struct adopted *adopted = &task->adopted;
+    return json_pack("{si si si si si si si si si so*}", "role", task->role, "index", task->index,
+                     "host", task->host, "rank", task->rank, "local_rank", task->local_rank,
+                     "local_size", task->local_size, "node_rank", task->node_rank, "first_gpu",
+                     task->first_gpu, "host_gpus", task->host_gpus, "adopted",
+                     adopted->pid ? json_pack("[iiII]", adopted->pid, adopted->launcher,
+                                              (json_int_t)adopted->birth,
+                                              (json_int_t)adopted->launcher_birth)
+                                  : NULL);
+}
+
+char *runfile_text(const struct run *run, bool compact)
 {
     json_t *tasks = json_array();
     vec_each(task, &run->tasks)
-        json_array_append_new(tasks,
-                              json_pack("{si si si si si si si si si}", "role", task->role, "index",
-                                        task->index, "host", task->host, "rank", task->rank,
-                                        "local_rank", task->local_rank, "local_size",
-                                        task->local_size, "node_rank", task->node_rank, "first_gpu",
-                                        task->first_gpu, "host_gpus", task->host_gpus));
-    json_t *root =
-        json_pack("{si ss ss so sI so so}", "format", RUNFILE_FORMAT, "run", run->name, "id",
-                  run->id, "machine", json_exact(run->machine), "created", (json_int_t)run->created,
-                  "experiment", save_experiment(&run->experiment), "tasks", tasks);
-    char *text = json_dumps(root, JSON_INDENT(1));
+        json_array_append_new(tasks, save_task(task));
+    json_t *root = json_pack("{si ss ss* ss so sI so so}", "format", RUNFILE_FORMAT, "run",
+                             run->name, "first_name", run->first_name, "id", run->id, "machine",
+                             json_exact(run->machine), "created", (json_int_t)run->created,
+                             "experiment", save_experiment(&run->experiment), "tasks", tasks);
+    char *text = json_dumps(root, compact ? JSON_COMPACT : JSON_INDENT(1));
+    json_decref(root);
+    return text;
+}
+
+bool runfile_save(const struct run *run, const char *path, struct error *err)
+{
+    char *text = runfile_text(run, false);
     bool ok = (text && file_replace(path, text, strlen(text))) ||
               fail(err, "%s: %s", path, strerror(errno));
     free(text);
-    json_decref(root);
     return ok;
 }
 
@@ -170,7 +184,8 @@ static struct role load_role(struct loader *l, const json_t *object)
 static void load_experiment(struct loader *l, const json_t *object, struct experiment *experiment)
 {
     load_keys(l, json_object_get(object, "keys"), experiment, false);
-    l->damaged |= !experiment->name || !experiment->launcher;
+    l->damaged |= !experiment->name || !name_valid(experiment->name) || !experiment->launcher ||
+                  (experiment->node_dir && !node_dir_valid(experiment->node_dir));
     experiment->dir = member(l, object, "dir");
     experiment->words = load_strings(l, json_object_get(object, "words"));
     experiment->caller_env = load_pairs(l, json_object_get(object, "caller_env"));
@@ -181,6 +196,14 @@ static void load_experiment(struct loader *l, const json_t *object, struct exper
         vec_push(l->arena, &experiment->hosts, load_host(l, json_array_get(hosts, i)));
     for (size_t i = 0; i < json_array_size(roles); i++)
         vec_push(l->arena, &experiment->roles, load_role(l, json_array_get(roles, i)));
+}
+
+static struct adopted load_adopted(const json_t *array)
+{
+    json_int_t numbers[4];
+    for (int i = 0; i < COUNT(numbers); i++)
+        numbers[i] = json_integer_value(json_array_get(array, (size_t)i));
+    return (struct adopted){(int)numbers[0], (int)numbers[1], numbers[2], numbers[3]};
 }
 
 static void load_task(struct loader *l, const json_t *object, struct run *run)
@@ -195,14 +218,16 @@ static void load_task(struct loader *l, const json_t *object, struct run *run)
         .node_rank = json_int_member(object, "node_rank", -1),
         .first_gpu = json_int_member(object, "first_gpu", 0),
         .host_gpus = json_int_member(object, "host_gpus", 0),
+        .adopted = load_adopted(json_object_get(object, "adopted")),
     };
     const struct experiment *experiment = &run->experiment;
     l->damaged |= task.role < 0 || task.role >= experiment->roles.len || task.host < 0 ||
-                  task.host >= experiment->hosts.len || task.node_rank >= experiment->hosts.len;
+                  task.host >= experiment->hosts.len || task.node_rank >= experiment->hosts.len ||
+                  task.rank > MAX_TASKS;
     if (l->damaged)
         return;
     task.name = arena_printf(l->arena, "%s.%d", experiment->roles.at[task.role].name, task.index);
-    run->world_size += task.rank >= 0;
+    run->world_size = GREATER(run->world_size, task.rank + 1);
     run->node_count = GREATER(run->node_count, task.node_rank + 1);
     vec_push(l->arena, &run->tasks, task);
 }
@@ -214,6 +239,7 @@ static bool load_run(const json_t *root, struct run *run, struct error *err)
         return fail(err, "it has format %d, from a later rankmux; use that one", format);
     struct loader l = {.arena = &run->arena, .damaged = format < 1};
     run->name = member(&l, root, "run");
+    run->first_name = optional(&l, root, "first_name");
     run->id = member(&l, root, "id");
     run->machine = member(&l, root, "machine");
     run->created = json_integer_value(json_object_get(root, "created"));
@@ -221,17 +247,24 @@ static bool load_run(const json_t *root, struct run *run, struct error *err)
     const json_t *tasks = json_object_get(root, "tasks");
     for (size_t i = 0; i < json_array_size(tasks); i++)
         load_task(&l, json_array_get(tasks, i), run);
+    l.damaged |= !text_only(run->name, LETTERS DIGITS "_-.") || run->name[0] == '.';
     return (!l.damaged && run->tasks.len && text_only(run->id, DIGITS "abcdef")) ||
            fail(err, "it is damaged");
+}
+
+bool runfile_parse(struct run *run, const struct buf *text, struct error *err)
+{
+    json_t *root = json_loadb(buf_text(text), text->len, 0, NULL);
+    bool ok = load_run(root, run, err);
+    json_decref(root);
+    return ok;
 }
 
 bool runfile_load(struct run *run, const char *path, struct error *err)
 {
     struct buf text = {0};
-    bool read = file_read(path, LARGEST_RUNFILE, &text) || fail(err, "%s", strerror(errno));
-    json_t *root = json_loadb(buf_text(&text), text.len, 0, NULL);
-    bool ok = read && load_run(root, run, err);
-    json_decref(root);
+    bool ok = file_read(path, LARGEST_RUNFILE, &text) ? runfile_parse(run, &text, err)
+                                                      : fail(err, "%s", strerror(errno));
     buf_free(&text);
     return ok || fail_at(err, "%s", path);
 }

@@ -1,9 +1,12 @@
 /* What hosts and users say, turned into events. */
 #include "supervisor/steps.h"
 
+#include "base/epoch.h"
 #include "base/text.h"
 
 #include <signal.h>
+
+enum { MOST_MISSED = 1000 };
 
 void machine_host_phase(struct machine *m, int host, const char *phase)
 {
@@ -42,6 +45,8 @@ void machine_host_down(struct machine *m, int host, bool refused, const char *wh
     enum { FIRST_PAUSE = 250, LONGEST_PAUSE = 10000, LONGEST_REFUSED_PAUSE = 120000 };
     const struct state *state = m->state;
     struct contact *contact = &m->contacts[host];
+    if (state->ceded)
+        return;
     bool was_linked = contact->link >= CONTACT_LINKED;
     contact->link = CONTACT_NONE;
     contact->failures = was_linked ? 0 : contact->failures + 1;
@@ -125,6 +130,11 @@ static struct event exit_of(int index, const struct task_state *task,
     } else if (report->ending == WIRE_TIME_LIMIT) {
         event.reason = REASON_TIME_LIMIT;
         event.code = EXIT_TIMEOUT;
+    } else if (report->ending == WIRE_VANISHED || report->ending == WIRE_LET_GO) {
+        event.reason = REASON_VANISHED;
+        event.code = 0;
+        event.text =
+            report->ending == WIRE_LET_GO ? "it is no longer watched, and may run on" : NULL;
     } else if (report->ending == WIRE_KEEPER_KILLED) {
         event.reason = REASON_SIGNAL; /* though it may have saved its work and exited with 0 */
         event.code = 128 + (report->signal ? report->signal : SIGTERM);
@@ -146,7 +156,9 @@ static void hear_report(struct machine *m, int index, const struct wire_report *
     const struct task_state *task = &m->state->tasks[index];
     if (task->phase == PHASE_ORDERED && (report->pid || report->exited) &&
         report->ending != WIRE_NOT_STARTED)
-        machine_record(m, TASK_EVENT(EVENT_STARTED, index, .pid = report->pid));
+        machine_record(
+            m, TASK_EVENT(EVENT_STARTED, index, .pid = report->pid,
+                          .text = report->adopted.pid && !report->exited ? report->text : NULL));
     if (task->phase < PHASE_EXITED && report->exited)
         machine_record(m, exit_of(index, task, report));
     if (report->phase == WIRE_STUCK && task_alive(task) && !task->stuck)
@@ -164,11 +176,26 @@ bool machine_is_current(const struct machine *m, int host, const struct message 
            task->phase != PHASE_CLOSED;
 }
 
+/* After a take-over from a copy of the events that lagged, a host can be an attempt ahead. */
+static void catch_up(struct machine *m, int host, const struct message *report)
+{
+    if (is_on(m, report->task, host) && m->state->epoch >= REIGN_EPOCHS &&
+        report->attempt <= m->state->tasks[report->task].attempt + MOST_MISSED)
+        while (m->state->tasks[report->task].attempt < report->attempt)
+            machine_record(m, TASK_EVENT(EVENT_START, report->task, .code = 0));
+}
+
 void machine_hear(struct machine *m, int host, const struct message *message)
 {
+    if (message->type == MSG_REPORT)
+        catch_up(m, host, message);
     bool current = machine_is_current(m, host, message);
     if (message->type == MSG_HELLO) {
         hear_hello(m, host, &message->hello);
+    } else if (message->type == MSG_REFUSED) {
+        machine_record(
+            m, RUN_EVENT(EVENT_CEDED, .epoch = message->resident.epoch,
+                         .text = *message->resident.owner ? message->resident.owner : NULL));
     } else if (message->type == MSG_CHECKED) {
         hear_checked(m, host, message->task, &message->checked);
     } else if (message->type == MSG_PREPARED) {
@@ -180,7 +207,7 @@ void machine_hear(struct machine *m, int host, const struct message *message)
                                      .bytes = message->span.end - message->span.offset));
     } else if (message->type == MSG_END && current &&
                m->state->tasks[message->task].phase == PHASE_GONE) {
-        machine_record(m, TASK_EVENT(EVENT_CLOSED, message->task, .code = 0));
+        machine_record(m, TASK_EVENT(EVENT_CLOSED, message->task, .bytes = message->span.offset));
     } else if (message->type == MSG_BYE) {
         bool asked = m->contacts[host].link == CONTACT_FINISHING;
         if (!asked) { /* an agent with nothing to look after leaves when it thinks the link dead */
@@ -231,6 +258,8 @@ bool machine_kill(struct machine *m, const bool *chosen, bool now, int code, str
 bool machine_restart(struct machine *m, const bool *chosen, struct error *err)
 {
     const struct state *state = m->state;
+    if (run_is_adopted(state->run))
+        return fail(err, RUN_NO_RESTART, state->run->name);
     if (chosen && state_status(state) != STATUS_RUNNING)
         return fail(err, "%s is %s, so its tasks can only be restarted all together",
                     state->run->name, state->ended ? "over" : status_names[state_status(state)]);

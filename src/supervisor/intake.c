@@ -149,6 +149,7 @@ static void write_off(struct supervisor *s, int index)
         machine_hear(&s->machine, task->host, &message);
     }
     message.type = MSG_END;
+    message.span.offset = intake->written;
     machine_hear(&s->machine, task->host, &message);
     intake->paused = false;
     intake->refused_since = 0;

@@ -200,6 +200,8 @@ void machine_step(struct machine *m)
 {
     const struct state *state = m->state;
     m->wake = NEVER;
+    if (state->ceded)
+        return;
     if (state->round == 0 && state->goal == GOAL_RUN)
         begin_round(m);
     links_watch(m);

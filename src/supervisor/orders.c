@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "plan/recipe.h"
 
+#include <signal.h>
+
 enum { USUAL_MASTER_PORT = 29500 };
 
 struct wire_launch orders_launch(struct arena *arena, const struct supervisor *s, int index,
@@ -15,7 +17,9 @@ struct wire_launch orders_launch(struct arena *arena, const struct supervisor *s
     int host = state->tasks[index].host;
     struct recipe recipe;
     struct error err;
-    if (!recipe_make(arena, state, index, attempt, &recipe, &err)) {
+    if (run_is_adopted(state->run)) {
+        recipe = (struct recipe){.workdir = "/"};
+    } else if (!recipe_make(arena, state, index, attempt, &recipe, &err)) {
         /* The plan was checked, so only what was filled in since can have passed a limit. */
         struct buf script = {0};
         buf_puts(&script, "echo rankmux: ");
@@ -37,6 +41,8 @@ struct wire_launch orders_launch(struct arena *arena, const struct supervisor *s
         .spool_limit = GREATER(experiment->spool_limit / state->hosts[host].tasks, 1 << 18),
         .file_name = recipe.file_name,
         .gpus = recipe.gpus,
+        .run = state->run->name,
+        .adopted = state->run->tasks.at[index].adopted,
     };
 }
 
@@ -69,15 +75,24 @@ void orders_check_host(struct supervisor *s, int host)
     int stated = run->experiment.master_port;
     /* A restart moves to a fresh port, where no straggler of the last round can turn up. */
     int usual = state->master_port == USUAL_MASTER_PORT && state->restarts ? 0 : USUAL_MASTER_PORT;
-    fleet_send(
-        s->fleet, host,
-        &(struct message){MSG_PREPARE, .prepare = {
-                                           .round = state->round,
-                                           .interface = run->experiment.interface,
-                                           .master = state->tasks[run_leader(run)].host == host,
-                                           .port = stated ? stated : usual,
-                                           .port_stated = stated != 0,
-                                       }});
+    fleet_send(s->fleet, host,
+               &(struct message){
+                   MSG_PREPARE,
+                   .prepare = {
+                       .round = state->round,
+                       .interface = run->experiment.interface,
+                       .master = state->tasks[run_leader(run)].host == host && !run_is_adopted(run),
+                       .port = stated ? stated : usual,
+                       .port_stated = stated != 0,
+                   }});
+}
+
+/* An adopted job is only ended when the user says so. */
+static int reach_of(const struct state *state, int task)
+{
+    if (state->goal == GOAL_END && state->outcome.status == STATUS_KILLED)
+        return REACH_JOB;
+    return state->tasks[task].dropped ? REACH_TASK : REACH_OWN;
 }
 
 void orders_carry_out(struct supervisor *s, const struct order *order)
@@ -107,6 +122,7 @@ void orders_carry_out(struct supervisor *s, const struct order *order)
     case ORDER_SIGNAL:
         message.type = order->type == ORDER_STOP ? MSG_STOP : MSG_SIGNAL;
         message.signal.number = order->signal;
+        message.signal.reach = reach_of(&s->dir->state, order->task);
         message.signal.grace = order->signal == SIGKILL ? 0 : s->dir->run.experiment.grace;
         break;
     case ORDER_FINISH:

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "control/server.h"
+#include "fleet/questions.h"
 #include "fleet/shipment.h"
 #include "store/journal.h"
 #include "store/log.h"
 #include "store/rundir.h"
 #include "supervisor/machine.h"
-#include "supervisor/questions.h"
 
 /* A task's output on its way into the log. */
 struct intake {
@@ -30,6 +30,12 @@ struct supply {
     struct shipment *shipments;
 };
 
+struct replica {
+    char *plan;
+    int64_t *sent; /* by host: how much of the events its present link has had */
+    int64_t due;
+};
+
 struct supervisor {
     struct rundir *dir;
     struct journal journal;
@@ -38,6 +44,7 @@ struct supervisor {
     struct control_server server;
     struct questions questions;
     struct supply supply;
+    struct replica replica;
     struct intake *intakes;
     VEC(const char *) hooks; /* events for on_event, once they are stored */
 
@@ -64,8 +71,9 @@ void orders_check_host(struct supervisor *s, int host);
 
 void supply_init(struct supervisor *s);
 
-/* Before the user restarts all: reads scripts again, and checks that a sync could be done. */
-bool supply_renew(struct supervisor *s, struct error *err);
+/* When the user restarts all: checks that a sync could be done, and reads scripts again. */
+bool supply_check(struct supervisor *s, struct error *err);
+void supply_renew(struct supervisor *s);
 
 /* Ships the host any files that it needs, and then checks it. */
 void supply_host(struct supervisor *s, int host);
@@ -83,3 +91,11 @@ bool intake_retry(struct supervisor *s);
 
 /* Starts the experiment's on_event command, and does not wait for it. */
 void hook_run(const struct rundir *dir, const char *event);
+
+void replica_init(struct supervisor *s);
+
+/* For a new link. */
+void replica_greet(struct supervisor *s, int host);
+
+/* Call before the orders are carried out. Returns when it is due again. */
+int64_t replica_step(struct supervisor *s);

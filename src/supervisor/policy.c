@@ -194,9 +194,11 @@ static void judge_completion(struct machine *m)
     else if (failed >= 0)
         end_in_failure(m, failure_of(state, failed), 0);
     else
-        machine_record(m,
-                       RUN_EVENT(EVENT_ENDING, .status = killed ? STATUS_KILLED : STATUS_SUCCEEDED,
-                                 .code = killed ? EXIT_KILLED : 0, .due = m->now));
+        machine_record(m, RUN_EVENT(EVENT_ENDING,
+                                    .status = killed                       ? STATUS_KILLED
+                                              : run_is_adopted(state->run) ? STATUS_ENDED
+                                                                           : STATUS_SUCCEEDED,
+                                    .code = killed ? EXIT_KILLED : 0, .due = m->now));
 }
 
 /* While a task lives that is left to its keeper, which alone knows whether it finished in time. */

@@ -5,6 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool restart(struct supervisor *s, const bool *chosen, struct error *err)
+{
+    if (!chosen && !supply_check(s, err))
+        return false;
+    bool accepted = machine_restart(supervisor_machine(s), chosen, err);
+    if (accepted && !chosen)
+        supply_renew(s);
+    return accepted;
+}
+
 static void command(struct supervisor *s, const struct request *request, struct reply *reply)
 {
     struct machine *m = supervisor_machine(s);
@@ -15,10 +25,7 @@ static void command(struct supervisor *s, const struct request *request, struct 
     else if (request->type == REQUEST_KILL)
         reply->code = machine_kill(m, chosen, request->now, request->code, err) ? 0 : EXIT_CANNOT;
     else if (request->type == REQUEST_RESTART)
-        reply->code =
-            (chosen || supply_renew(s, err)) && machine_restart(supervisor_machine(s), chosen, err)
-                ? 0
-                : EXIT_CANNOT;
+        reply->code = restart(s, chosen, err) ? 0 : EXIT_CANNOT;
     else
         reply->code = machine_signal(m, chosen, request->signal, err) ? 0 : EXIT_CANNOT;
     free(chosen);
@@ -33,11 +40,11 @@ static void command(struct supervisor *s, const struct request *request, struct 
 
 static bool take_question(struct supervisor *s, uint64_t asker, const struct request *request)
 {
-    int host = request->code;
+    int host = request->host;
     if (!request->text || host < 0 || host >= s->dir->run.experiment.hosts.len)
         return false;
     fleet_hold(s->fleet, host, true);
-    questions_add(&s->questions, (struct question){asker, host, request->signal, request->now},
+    questions_add(&s->questions, (struct question){asker, host, request->ssh, request->on_the_way},
                   request->text, supervisor_machine(s)->now);
     return true;
 }
@@ -68,9 +75,7 @@ static bool serve(void *owner, uint64_t viewer, const struct request *request, s
 static void answer(void *owner, uint64_t asker, int host, const char *text)
 {
     struct supervisor *s = owner;
-    struct reply reply = {text ? 0 : EXIT_CANNOT};
-    error_set(&reply.error, "%s", text ? text : "");
-    control_server_reply(&s->server, asker, &reply);
+    control_server_answer(&s->server, asker, text);
     fleet_hold(s->fleet, host, false);
 }
 

@@ -62,6 +62,8 @@ static void on_message(void *owner, int host, const struct message *message)
 {
     struct supervisor *s = owner;
     struct machine *m = supervisor_machine(s);
+    if (s->dir->state.ceded)
+        return;
     bool current = machine_is_current(m, host, message);
     if (message->type == MSG_OUTPUT || message->type == MSG_GAP || message->type == MSG_END) {
         if (current)
@@ -80,11 +82,9 @@ static void on_message(void *owner, int host, const struct message *message)
         if (heard.report.exited)
             heard.report.exited = m->now - fleet_age(s->fleet, host, heard.report.exited);
     }
-    if (heard.type == MSG_HELLO)
+    if (heard.type == MSG_HELLO) {
         questions_settle(&s->questions, host, true);
-    if (heard.type == MSG_REFUSED) {
-        fputs("a later supervisor has taken this run over\n", stderr);
-        s->quitting = true;
+        replica_greet(s, host);
     }
     machine_hear(m, host, &heard);
     s->must_step = true;
@@ -140,12 +140,14 @@ static void step(struct supervisor *s)
     s->must_wake = true;
     m->unrecorded = !journal_flush(&s->journal);
     machine_step(m);
-    carry_out_orders(s, journal_flush(&s->journal));
+    bool stored = journal_flush(&s->journal);
+    int64_t replica_due = replica_step(s);
+    carry_out_orders(s, stored);
     vec_each(event, &s->hooks)
         hook_run(s->dir, *event);
     s->hooks.len = 0;
     int64_t question_due = questions_step(&s->questions, fleet_dialling(s->fleet), m->now);
-    m->wake = LESSER(m->wake, question_due);
+    m->wake = LESSER(m->wake, LESSER(question_due, replica_due));
     uv_update_time(s->timer.loop);
     if (m->wake == NEVER)
         uv_timer_stop(&s->timer);
@@ -157,13 +159,18 @@ static void step(struct supervisor *s)
 
 static bool is_finished(const struct supervisor *s)
 {
-    return s->quitting || (machine_done(&s->machine) && s->journal.unwritten.len == 0);
+    return s->quitting || s->dir->state.ceded ||
+           (machine_done(&s->machine) && s->journal.unwritten.len == 0);
 }
 
 /* Once for each turn of the loop, however much came in. */
 static void on_turn(uv_prepare_t *turn)
 {
     struct supervisor *s = turn->data;
+    if (journal_is_replaced(s->journal.fd, s->dir->events_path)) {
+        uv_stop(turn->loop); /* another machine that shares the home has taken over */
+        return;
+    }
     while (s->must_step) {
         step(s);
         if (!s->must_step && is_finished(s)) {
@@ -180,11 +187,12 @@ static void on_turn(uv_prepare_t *turn)
 static bool open_run(struct supervisor *s, const char *path, struct error *err)
 {
     s->dir = rundir_open(path, err);
-    if (!s->dir || !journal_lock(&s->journal,
-                                 arena_printf(&s->dir->run.arena, "%s/" RUNDIR_EVENTS, path), err))
+    if (!s->dir || !journal_lock(&s->journal, s->dir->events_path, err))
         return false;
     const struct run *run = &s->dir->run;
     rundir_refresh(s->dir);
+    if (!state_is_ours(&s->dir->state))
+        return fail(err, "%s has been taken over by %s", run->name, s->dir->state.machine);
     journal_resume(&s->journal, s->dir->events_read,
                    JOURNAL_RESERVE + (int64_t)run->tasks.len * JOURNAL_RESERVE_PER_TASK);
     s->intakes = xalloc((size_t)run->tasks.len * sizeof *s->intakes);
@@ -205,9 +213,12 @@ static bool start(struct supervisor *s, uv_loop_t *loop, struct error *err)
     s->clock_base = clock_wall() - clock_steady();
     s->machine = (struct machine){.state = &s->dir->state, .record = on_event, .owner = s};
     machine_start(supervisor_machine(s), getpid(), this_machine());
-    s->fleet = fleet_new(&(struct fleet_config){loop, &run->experiment, run->id,
-                                                s->dir->state.epoch, launcher->open, &handler, s});
+    s->fleet = fleet_new(
+        &(struct fleet_config){loop, &run->experiment, run->id,
+                               arena_strdup(&s->dir->run.arena, control_name(&s->dir->state).text),
+                               s->dir->state.epoch, launcher->open, &handler, s});
     supply_init(s);
+    replica_init(s);
     uv_timer_init(loop, &s->timer);
     uv_timer_init(loop, &s->disk_timer);
     uv_prepare_init(loop, &s->turn);

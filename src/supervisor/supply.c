@@ -148,18 +148,20 @@ static bool load_script(struct supervisor *s, struct role *role, const char *pat
     return ok;
 }
 
-bool supply_renew(struct supervisor *s, struct error *err)
+bool supply_check(struct supervisor *s, struct error *err)
 {
     struct experiment *experiment = &s->dir->run.experiment;
     struct manifest manifest = {0};
     bool ok = !experiment->sync || manifest_scan(&manifest, experiment, err);
     arena_free(&manifest.arena);
-    if (!ok)
-        return fail_at(err, "no task was stopped");
-    vec_each(role, &experiment->roles)
+    return ok || fail_at(err, "no task was stopped");
+}
+
+void supply_renew(struct supervisor *s)
+{
+    vec_each(role, &s->dir->run.experiment.roles)
         if (role->script && role->script[0] == '/' && load_script(s, role, role->script))
             file_replace(script_path(s, role), role->script_text, strlen(role->script_text));
-    return true;
 }
 
 void supply_init(struct supervisor *s)

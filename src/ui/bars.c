@@ -100,7 +100,7 @@ static void draw_keys(const struct screen *screen, struct pen pen)
 }
 
 /* The answers go on a line of their own where both do not fit on one. */
-static void draw_question(const struct question *question, struct rect *area)
+static void draw_question(const struct query *question, struct rect *area)
 {
     int width = utf8_width(question->text) + 2 + key_width("n", "no");
     for (int i = 0; i < COUNT(question->choices) && question->choices[i].key; i++)

@@ -41,6 +41,7 @@ const char *status_glyph(enum status status)
         [STATUS_STARTING] = {"o", "○"}, [STATUS_RUNNING] = {"*", "●"},
         [STATUS_STOPPING] = {"v", "▼"}, [STATUS_SUCCEEDED] = {"+", "✓"},
         [STATUS_FAILED] = {"X", "✗"},   [STATUS_KILLED] = {"#", "■"},
+        [STATUS_ENDED] = {"=", "□"},
     };
     return glyphs[status][unicode];
 }
@@ -54,6 +55,7 @@ struct style status_style(enum status status)
     case STATUS_FAILED:
         return INK(RED, STYLE_BOLD);
     case STATUS_KILLED:
+    case STATUS_ENDED:
         return PLAIN(0);
     default:
         return INK(YELLOW, 0);

@@ -12,7 +12,7 @@ struct choice {
     bool leaves; /* instead of asking anything of the supervisor */
 };
 
-struct question {
+struct query {
     char text[256]; /* empty when nothing is being asked */
     struct choice choices[2];
 };
@@ -29,7 +29,7 @@ struct screen {
     struct layout layout;
     bool zoomed, helping, leaving;
 
-    struct question question;
+    struct query question;
     struct error message;
     int64_t message_until;
 };

@@ -112,8 +112,11 @@ static void interact(struct screen *screen)
     catch_up(screen); /* a last request may still have to be sent */
 }
 
-void ui_run(struct rundir *dir, struct control *control, bool read_only)
+void ui_run(const struct ui_subject *subject)
 {
+    struct rundir *dir = subject->dir;
+    struct control *control = subject->control;
+    bool read_only = subject->read_only;
     int count = dir->run.tasks.len;
     struct screen screen = {
         .dir = dir,

@@ -3,9 +3,17 @@
 
 #include "control/client.h"
 #include "store/rundir.h"
+#include "visit/mirror.h"
 
 /* Whether standard input and output are a terminal on which the TUI can be drawn. */
 bool ui_possible(struct error *why_not);
 
+struct ui_subject {
+    struct rundir *dir;
+    struct control *control; /* or */
+    struct mirror *mirror;
+    bool read_only;
+};
+
 /* Returns when the user leaves or the terminal goes, with the terminal as it was. */
-void ui_run(struct rundir *dir, struct control *control, bool read_only);
+void ui_run(const struct ui_subject *subject);

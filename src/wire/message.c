@@ -95,6 +95,14 @@ static void edits(struct codec *c, env_edits *list)
     }
 }
 
+static void adopted(struct codec *c, struct adopted *m)
+{
+    integer(c, &m->pid);
+    integer(c, &m->launcher);
+    number(c, &m->birth);
+    number(c, &m->launcher_birth);
+}
+
 static void launch(struct codec *c, struct wire_launch *m)
 {
     integer(c, &m->round);
@@ -113,6 +121,8 @@ static void launch(struct codec *c, struct wire_launch *m)
     optional_string(c, &m->file_name);
     optional_string(c, &m->file);
     integer(c, &m->gpus);
+    optional_string(c, &m->run);
+    adopted(c, &m->adopted);
 }
 
 static void entry(struct codec *c, struct wire_entry *m)
@@ -167,67 +177,119 @@ static void report(struct codec *c, struct wire_report *m)
     string(c, &m->boot);
     optional_string(c, &m->text);
     integer(c, &m->keeper);
+    optional_string(c, &m->run);
+    adopted(c, &m->adopted);
+}
+
+static void hello(struct codec *c, struct wire_hello *m)
+{
+    string(c, &m->boot);
+    number(c, &m->clock);
+    integer(c, &m->user);
+}
+
+static void clocks(struct codec *c, struct wire_clock *m)
+{
+    number(c, &m->sent);
+    number(c, &m->clock);
+}
+
+static void output(struct codec *c, struct wire_output *m)
+{
+    number(c, &m->offset);
+    number(c, &m->time);
+    block(c, &m->bytes, &m->len);
+}
+
+static void span(struct codec *c, struct wire_span *m)
+{
+    number(c, &m->offset);
+    number(c, &m->end);
+}
+
+static void signal_order(struct codec *c, struct wire_signal *m)
+{
+    integer(c, &m->number);
+    number(c, &m->grace);
+    integer(c, &m->reach);
+}
+
+static void record(struct codec *c, struct wire_record *m)
+{
+    integer(c, &m->file);
+    number(c, &m->offset);
+    number(c, &m->total);
+    block(c, &m->bytes, &m->len);
+}
+
+static void resident(struct codec *c, struct wire_resident *m)
+{
+    string(c, &m->dir);
+    optional_string(c, &m->run);
+    string(c, &m->owner);
+    integer(c, &m->epoch);
+    number(c, &m->events);
+}
+
+static void process(struct codec *c, struct sighting *m)
+{
+    integer(c, &m->pid);
+    integer(c, &m->parent);
+    number(c, &m->birth);
+    integer(c, &m->traits);
+    string(c, &m->name);
+    string(c, &m->command);
+    string(c, &m->variables);
+    string(c, &m->ports);
+    optional_string(c, &m->run);
+    optional_string(c, &m->agent);
+    integer(c, &m->epoch);
+    integer(c, &m->cpu);
+    number(c, &m->age);
+    number(c, &m->memory);
+    number(c, &m->gpu_memory);
 }
 
 static void fields(struct codec *c, struct message *m)
 {
     integer(c, &m->task);
     integer(c, &m->attempt);
-    switch (m->type) {
-    case MSG_HELLO:
-        string(c, &m->hello.boot);
-        number(c, &m->hello.clock);
-        break;
-    case MSG_PING:
-    case MSG_PONG:
-        number(c, &m->clock.sent);
-        number(c, &m->clock.clock);
-        break;
-    case MSG_CHECK:
-    case MSG_START:
-    case MSG_SYNC:
+    enum message_type type = m->type;
+    if (type == MSG_OUTPUT)
+        output(c, &m->output);
+    else if (type == MSG_HELLO)
+        hello(c, &m->hello);
+    else if (type == MSG_PING || type == MSG_PONG)
+        clocks(c, &m->clock);
+    else if (type == MSG_CHECK || type == MSG_START || type == MSG_SYNC || type == MSG_EXEC)
         launch(c, &m->launch);
-        break;
-    case MSG_CHECKED:
+    else if (type == MSG_CHECKED)
         checked(c, &m->checked);
-        break;
-    case MSG_PREPARE:
+    else if (type == MSG_PREPARE)
         prepare(c, &m->prepare);
-        break;
-    case MSG_PREPARED:
+    else if (type == MSG_PREPARED)
         prepared(c, &m->prepared);
-        break;
-    case MSG_REPORT:
+    else if (type == MSG_REPORT)
         report(c, &m->report);
-        break;
-    case MSG_OUTPUT:
-        number(c, &m->output.offset);
-        number(c, &m->output.time);
-        block(c, &m->output.bytes, &m->output.len);
-        break;
-    case MSG_FOLLOW:
-    case MSG_ACK:
-    case MSG_GAP:
-    case MSG_END:
-    case MSG_WRITTEN:
-        number(c, &m->span.offset);
-        number(c, &m->span.end);
-        break;
-    case MSG_STOP:
-    case MSG_SIGNAL:
-        integer(c, &m->signal.number);
-        number(c, &m->signal.grace);
-        break;
-    case MSG_ENTRY:
-    case MSG_PIECE:
+    else if (type == MSG_FOLLOW || type == MSG_ACK || type == MSG_GAP || type == MSG_END ||
+             type == MSG_WRITTEN)
+        span(c, &m->span);
+    else if (type == MSG_STOP || type == MSG_SIGNAL || type == MSG_PURGE)
+        signal_order(c, &m->signal);
+    else if (type == MSG_ENTRY || type == MSG_PIECE)
         entry(c, &m->entry);
-        break;
-    case MSG_MARK:
+    else if (type == MSG_MARK)
         optional_string(c, &m->error);
-        break;
-    default:
+    else if (type == MSG_RECORD)
+        record(c, &m->record);
+    else if (type == MSG_RESIDENT || type == MSG_REFUSED || type == MSG_FETCH || type == MSG_MIRROR)
+        resident(c, &m->resident);
+    else if (type == MSG_LIST)
+        flag(c, &m->list.measure);
+    else if (type == MSG_PROCESS)
+        process(c, &m->process);
+    else
         c->bad = false; /* a type from the future may be laid out in any way */
-    }
 }
 
 void message_encode(struct buf *out, const struct message *message)

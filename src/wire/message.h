@@ -13,9 +13,11 @@
  */
 #pragma once
 
+#include "base/sighting.h"
 #include "base/template.h"
 
 enum { WIRE_VERSION = 1, WIRE_HEADER = 6, WIRE_MAX_PAYLOAD = 16 << 20 };
+enum { WIRE_RECORD_PIECE = 64 << 10 };
 
 /* An agent prints this before its first frame, to mark the end of whatever the login printed. */
 #define WIRE_GREETING "\nRANKMUX-AGENT\n"
@@ -35,6 +37,8 @@ enum message_type {
     MSG_SIGNAL = 8,  /* signal: to the main program */
     MSG_FINISH = 9,  /* end whatever still runs, remove the run's files, and exit */
 
+    MSG_RECORD = 10, /* record: to keep; from a visitor, as it was kept */
+
     /* `sync`. `attempt` tells one from the next, and `task` is an entry's place in the list. */
     MSG_SYNC = 16,  /* launch: its workdir is the target, and `file` the source's identity */
     MSG_ENTRY = 17, /* entry */
@@ -44,7 +48,7 @@ enum message_type {
 
     /* from the agent */
     MSG_HELLO = 32,    /* hello */
-    MSG_REFUSED = 33,  /* a supervisor of a later epoch has been here */
+    MSG_REFUSED = 33,  /* resident: a supervisor of a later epoch has been here */
     MSG_PONG = 34,     /* clock */
     MSG_CHECKED = 35,  /* checked */
     MSG_PREPARED = 36, /* prepared */
@@ -56,11 +60,23 @@ enum message_type {
 
     /* from a keeper, which also sends MSG_REPORT, and MSG_OUTPUT that it could not spool */
     MSG_WRITTEN = 64, /* span: output up to `offset` has been dealt with */
+
+    /* to a visitor, which ends each answer with MSG_DONE */
+    MSG_LIST = 80,     /* list: a MSG_PROCESS for each of the user's */
+    MSG_PURGE = 81,    /* signal: end the MSG_PROCESSes sent before, and send back the survivors */
+    MSG_EXEC = 82,     /* launch; MSG_STOP ends it early */
+    MSG_FIND = 83,     /* a MSG_RESIDENT for each run on the host */
+    MSG_FETCH = 84,    /* resident: the MSG_RECORDs in its `dir`, each with this frame's `task` */
+    MSG_MIRROR = 85,   /* resident: its events, reports and output, for as long as it is there */
+    MSG_PROCESS = 96,  /* process */
+    MSG_RESIDENT = 97, /* resident */
+    MSG_DONE = 98,
 };
 
 struct wire_hello {
     const char *boot; /* differs after the host has restarted */
     int64_t clock;
+    int user; /* from a visitor */
 };
 
 struct wire_clock {
@@ -82,6 +98,8 @@ struct wire_launch {
     int64_t offset;
     const char *file_name, *file; /* to put in the attempt's directory, or NULL */
     int gpus;                     /* tell of any that the host has beyond so many; 0 not to */
+    const char *run;              /* cifar.2 */
+    struct adopted adopted;       /* if it has a pid: start nothing, and watch that */
 };
 
 struct wire_checked {
@@ -113,6 +131,8 @@ enum wire_ending {
     WIRE_NOT_STARTED = 3,
     WIRE_KEEPER_KILLED = 4,
     WIRE_HOST_RESTARTED = 5,
+    WIRE_VANISHED = 6, /* adopted: no code can be known */
+    WIRE_LET_GO = 7,   /* adopted: it is no longer watched, and may run on */
 };
 
 enum { COMMAND_NOT_FOUND = 127 }; /* a shell's exit code, for which a report has a hint */
@@ -124,8 +144,10 @@ struct wire_report {
     int64_t started, exited;
     int64_t written;
     const char *boot;
-    const char *text; /* why it did not start, or what will not die */
+    const char *text; /* why it did not start, what will not die, or where adopted output is */
     int keeper;       /* its pid */
+    const char *run;
+    struct adopted adopted;
 };
 
 struct wire_output {
@@ -144,9 +166,35 @@ struct wire_entry {
     size_t len;
 };
 
+/* How much of an adopted job a stop is for. */
+enum wire_reach { REACH_OWN = 0, REACH_TASK = 1, REACH_JOB = 2 };
+
 struct wire_signal {
     int number;
     int64_t grace; /* how long a stop may take before SIGKILL */
+    int reach;
+};
+
+enum wire_record_file { RECORD_PLAN = 0, RECORD_EVENTS = 1, RECORD_OWNER = 2 };
+
+struct wire_record {
+    int file;
+    int64_t offset, total;
+    const char *bytes;
+    size_t len;
+};
+
+/* A run on a host. */
+struct wire_resident {
+    const char *dir; /* its agent's; the last name in it is that agent's id */
+    const char *run;
+    const char *owner; /* the supervisor's machine */
+    int epoch;
+    int64_t events; /* how many bytes of them it holds */
+};
+
+struct wire_list {
+    bool measure; /* their use of the CPU */
 };
 
 struct wire_span {
@@ -168,6 +216,10 @@ struct message {
         struct wire_span span;
         struct wire_signal signal;
         struct wire_entry entry;
+        struct wire_record record;
+        struct wire_resident resident;
+        struct wire_list list;
+        struct sighting process;
         const char *error;
     };
 };

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -17,9 +18,14 @@ from harness import (
 )
 
 
+# All that LeakSanitizer says when a process is killed while it is being checked.
+INTERRUPTED_LEAK_CHECK = re.compile(r"Unable to get registers from thread|was not suspended")
+
+
 def assert_no_reports(directory):
     reports = sorted(directory.glob("report*"))
-    text = "\n".join(path.read_text() for path in reports)
+    lines = [line for path in reports for line in path.read_text().splitlines()]
+    text = "\n".join(line for line in lines if not INTERRUPTED_LEAK_CHECK.search(line)).strip()
     for path in reports:
         path.unlink()
     if text:

@@ -54,7 +54,7 @@ def link(rmx):
 
 def test_a_newer_version_is_understood_and_an_older_epoch_refused(rmx, link):
     link.send(31, 0, 0, "a frame that this agent has never heard of")
-    link.send(START, 0, 0, 1, "w.0", "echo hello", "/", 1, 0, 0, 0, 0, 1000, 1 << 20, 0, 0, 0, 0, 0)
+    link.send(START, 0, 0, 1, "w.0", "echo hello", "/", 1, 0, 0, 0, 0, 1000, 1 << 20, *[0] * 10)
     assert any(kind == OUTPUT and b"hello\n" in body for kind, body in link.read_until(END))
 
     Link(rmx, epoch=1).read_until(REFUSED)
@@ -66,6 +66,7 @@ def test_a_newer_version_is_understood_and_an_older_epoch_refused(rmx, link):
     assert {kind for kind, _ in later.read_until(END)} == {HELLO, REPORT, OUTPUT, END}
     later.send(FINISH, 0, 0)
     later.read_until(BYE)
+    assert [child.wait() for child in rmx.children] == [0, 0, 0]
     assert not (rmx.home / "id").exists()
 
 

@@ -7,7 +7,8 @@ import resource
 import pytest
 from harness import TOP, sanitized
 
-VERBS = "run plan doctor init demo ls attach status logs wait restart kill signal rm".split()
+VERBS = """run plan doctor init demo ls attach status logs wait why stacks metrics tmux
+    restart kill signal send rm ps clean adopt exec""".split()
 SHOW = "import sys, json; print(json.dumps(sys.argv[1:]))"
 
 
@@ -35,7 +36,7 @@ def test_help_and_manual_cover_everything(rmx):
         ("stauts", "did you mean 'status'?"),
         ("stop", "did you mean 'kill'?"),
         ("run --max-restart 2 -- true", "did you mean --max-restarts?"),
-        ("run --clean x -- true", "no flag --clean"),
+        ("run --clean .* -- true", "--clean: the pattern '.*' would match"),
         ("run -n", "-n needs a value"),
         ("run -n 0 -- true", "-n: count must be"),
         ("run", "nothing to run"),

@@ -57,7 +57,7 @@ TEST(mistakes_get_a_line_and_a_cure)
 {
     static const char *const cases[][2] = {
         {"comand = a", "job.ini:3: unknown key 'comand'; did you mean 'command'?"},
-        {"clean = x", "job.ini:3: unknown key 'clean'"},
+        {"queue = x", "job.ini:3: unknown key 'queue'"},
         {"script = t.py", "job.ini:3: job.ini:2 already says what to run"},
         {"sync = .\nworkdir = ~/{rank}", "job.ini:4: with sync, workdir cannot depend on {rank}"},
         {"COMMAND = b", "job.ini:3: command is given twice; the first is at job.ini:2"},

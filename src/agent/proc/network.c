@@ -1,63 +1,63 @@
-#include "agent/proc/proc.h"
+#include "agent/proc/files.h"
 
-#include "base/file.h"
 #include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { LARGEST_TABLE = 64 << 20 };
-
-static strings read_rows(struct arena *arena, const char *path)
+static void add_sockets(struct arena *arena, const char *table, bool listening, sockets *all)
 {
-    struct buf table = {0};
-    file_read(path, LARGEST_TABLE, &table);
-    strings rows = text_split(arena, buf_text(&table), "\n");
-    buf_free(&table);
-    return rows;
-}
-
-/* Adds what /proc/PID/fd would call each socket of `table` whose local port is `port`. */
-static void find_sockets(struct arena *arena, const char *table, int port, strings *links)
-{
-    enum { LOCAL_ADDRESS = 1, INODE = 9 };
-    const char *suffix = arena_printf(arena, ":%04X", (unsigned)port);
-    strings rows = read_rows(arena, table);
+    enum { LOCAL_ADDRESS = 1, STATE = 3, INODE = 9 };
+    struct arena scratch = {0};
+    strings rows = text_split(&scratch, proc_text(&scratch, table), "\n");
     vec_each(row, &rows) {
-        if (!strstr(*row, suffix))
+        if (listening && !strstr(*row, " 0A "))
             continue;
-        strings fields = text_split(arena, *row, BLANKS);
-        if (fields.len > INODE && text_ends(fields.at[LOCAL_ADDRESS], suffix))
-            vec_push(arena, links, arena_printf(arena, "socket:[%s]", fields.at[INODE]));
+        strings fields = text_split(&scratch, *row, BLANKS);
+        const char *colon = fields.len > INODE ? strchr(fields.at[LOCAL_ADDRESS], ':') : NULL;
+        if (colon && (!listening || strcmp(fields.at[STATE], "0A") == 0))
+            vec_push(arena, all,
+                     (struct descriptor){(int)strtol(colon + 1, NULL, 16),
+                                         arena_printf(arena, "socket:[%s]", fields.at[INODE])});
     }
+    arena_free(&scratch);
 }
 
-static bool holds_any(pid_t pid, const strings *links)
+sockets proc_sockets(struct arena *arena, bool listening)
 {
-    struct arena arena = {0};
-    bool found = false;
-    const char *dir = arena_printf(&arena, "/proc/%d/fd", pid);
-    strings fds = dir_list(&arena, dir);
-    vec_each(fd, &fds) {
-        char target[64] = "";
-        if (readlink(arena_printf(&arena, "%s/%s", dir, *fd), target, sizeof target - 1) > 0)
-            vec_each(link, links)
-                found |= strcmp(*link, target) == 0;
+    sockets all = {0};
+    add_sockets(arena, "/proc/net/tcp", listening, &all);
+    add_sockets(arena, "/proc/net/tcp6", listening, &all);
+    return all;
+}
+
+ints proc_ports(struct arena *arena, const descriptors *held, const sockets *among)
+{
+    ints ports = {0};
+    vec_each(socket, among) {
+        bool holds = false;
+        vec_each(descriptor, held)
+            holds |= strcmp(descriptor->target, socket->target) == 0;
+        vec_each(port, &ports)
+            holds &= *port != socket->number;
+        if (holds)
+            vec_push(arena, &ports, socket->number);
     }
-    arena_free(&arena);
-    return found;
+    return ports;
 }
 
 const char *proc_port_holder(struct arena *arena, int port)
 {
-    strings links = {0};
-    find_sockets(arena, "/proc/net/tcp", port, &links);
-    find_sockets(arena, "/proc/net/tcp6", port, &links);
+    sockets every = proc_sockets(arena, false), wanted = {0};
+    vec_each(socket, &every)
+        if (socket->number == port)
+            vec_push(arena, &wanted, *socket);
     processes all = proc_list(arena);
-    vec_each(process, &all)
-        if (holds_any(process->pid, &links))
+    vec_each(process, &all) {
+        descriptors held = proc_descriptors(arena, process->pid);
+        if (proc_ports(arena, &held, &wanted).len)
             return arena_printf(arena, "pid %d (%s)", process->pid, process->name);
+    }
     return NULL;
 }
 
@@ -66,7 +66,7 @@ const char *proc_default_route(struct arena *arena)
     enum { INTERFACE = 0, METRIC = 6, MASK = 7 };
     const char *best = NULL;
     long best_metric = 0;
-    strings rows = read_rows(arena, "/proc/net/route");
+    strings rows = text_split(arena, proc_text(arena, "/proc/net/route"), "\n");
     vec_each(row, &rows) {
         strings fields = text_split(arena, *row, BLANKS);
         if (fields.len <= MASK || strcmp(fields.at[MASK], "00000000") != 0)

@@ -6,12 +6,16 @@
 #include <sys/types.h>
 
 struct process {
-    pid_t pid, parent, group;
+    pid_t pid, parent, group, session;
     uint64_t birth;  /* with the pid, tells it from any later process */
     uint32_t caught; /* a bit for each signal that it handles, from 1 at bit 0 */
+    int64_t cpu_time, memory;
     char state;
     bool dead;       /* state Z is not enough: it speaks only of the first thread */
     bool background; /* ignores SIGQUIT, as a script's & makes it */
+    bool nohup;      /* ignores SIGHUP */
+    bool fork;       /* has run no program of its own */
+    bool kernel;
     char name[16];
 };
 
@@ -19,11 +23,57 @@ typedef VEC(struct process) processes;
 
 bool proc_read(pid_t pid, struct process *process);
 
+/* Whether that very process is still there. */
+bool proc_lives(const struct process *process);
+int64_t proc_age(const struct process *process);
+
 /* Every process in sight, ordered by pid. */
 processes proc_list(struct arena *arena);
 
 /* This process's own children; none where the kernel does not list them. */
 ints proc_children(struct arena *arena);
+
+/* Those of any process, and of all its threads. */
+processes proc_children_of(struct arena *arena, pid_t pid);
+
+/* Whether its real and effective user are both this one. */
+bool proc_is_mine(pid_t pid);
+bool proc_is_python(pid_t pid);
+
+/* What a link ends with once its file has been removed. */
+#define PROC_DELETED " (deleted)"
+
+/* `name` is such as "cwd" or "fd/1": a path that opens that, and where it leads, or "". */
+const char *proc_path(struct arena *arena, pid_t pid, const char *name);
+const char *proc_link(struct arena *arena, pid_t pid, const char *name);
+
+/* The base name of its executable. */
+const char *proc_program(struct arena *arena, pid_t pid);
+
+/* Its arguments, with spaces between. */
+const char *proc_command(struct arena *arena, pid_t pid);
+
+/* The NAME=VALUE that it was started with; and one value, or NULL. */
+strings proc_environment(struct arena *arena, pid_t pid);
+const char *proc_variable(struct arena *arena, pid_t pid, const char *name);
+
+/* Its systemd unit, as in "ssh.service", or "". */
+const char *proc_unit(struct arena *arena, pid_t pid);
+
+/* Whether its standard output is a pipe with no reader, or a terminal that has gone. */
+bool proc_output_is_dead(pid_t pid);
+
+struct descriptor {
+    int number;
+    const char *target;
+};
+
+typedef VEC(struct descriptor) descriptors;
+typedef descriptors sockets; /* of TCP; the number is the local port */
+
+descriptors proc_descriptors(struct arena *arena, pid_t pid);
+sockets proc_sockets(struct arena *arena, bool listening);
+ints proc_ports(struct arena *arena, const descriptors *held, const sockets *among);
 
 /* Whether the process was started with `entry`, a NAME=VALUE, in its environment. */
 bool proc_has_variable(pid_t pid, const char *entry);

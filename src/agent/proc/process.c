@@ -1,4 +1,4 @@
-#include "agent/proc/proc.h"
+#include "agent/proc/files.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -16,11 +16,16 @@
 enum { PIDFD_SEND_SIGNAL = 424, PIDFD_OPEN = 434 }; /* old C libraries lack the names */
 enum { LARGEST_FILE = 4 << 20 };
 
-static bool read_about(pid_t pid, const char *file, struct buf *out)
+bool proc_file(pid_t pid, const char *file, struct buf *out)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
     return file_read(path, LARGEST_FILE, out) && out->len;
+}
+
+static int64_t from_ticks(uint64_t ticks)
+{
+    return (int64_t)ticks * SECOND / sysconf(_SC_CLK_TCK);
 }
 
 /* "PID (NAME) STATE PARENT GROUP ...", where NAME may hold anything, brackets too. */
@@ -32,20 +37,22 @@ static bool parse_stat(const char *text, struct process *process)
     snprintf(process->name, sizeof process->name, "%.*s", (int)(close - open - 1), open + 1);
     process->state = close[2];
     char *at = (char *)close + 3;
-    enum {
-        PARENT = 4,
-        GROUP = 5,
-        THREADS = 20,
-        BIRTH = 22,
-        IGNORED = 33,
-        CAUGHT = 34
-    }; /* as numbered in proc(5) */
+    /* As numbered in proc(5). */
+    enum { PARENT = 4, GROUP, SESSION, FLAGS = 9, USER_TIME = 14, SYSTEM_TIME, THREADS = 20 };
+    enum { BIRTH = 22, PAGES = 24, IGNORED = 33, CAUGHT };
+    enum { FORKED_ONLY = 0x40, KERNEL_THREAD = 0x200000 };
     uint64_t fields[CAUGHT + 1];
     for (int i = PARENT; i <= CAUGHT; i++)
         fields[i] = strtoull(at, &at, 10);
     process->parent = (pid_t)fields[PARENT];
     process->group = (pid_t)fields[GROUP];
+    process->session = (pid_t)fields[SESSION];
     process->birth = fields[BIRTH];
+    process->cpu_time = from_ticks(fields[USER_TIME] + fields[SYSTEM_TIME]);
+    process->memory = (int64_t)fields[PAGES] * sysconf(_SC_PAGESIZE);
+    process->fork = fields[FLAGS] & FORKED_ONLY;
+    process->kernel = fields[FLAGS] & KERNEL_THREAD;
+    process->nohup = fields[IGNORED] >> (SIGHUP - 1) & 1;
     process->dead = process->state == 'Z' && fields[THREADS] <= 1;
     process->caught = (uint32_t)fields[CAUGHT];
     process->background = fields[IGNORED] >> (SIGQUIT - 1) & 1;
@@ -56,9 +63,21 @@ bool proc_read(pid_t pid, struct process *process)
 {
     struct buf stat = {0};
     *process = (struct process){.pid = pid};
-    bool ok = read_about(pid, "stat", &stat) && parse_stat(stat.data, process);
+    bool ok = proc_file(pid, "stat", &stat) && parse_stat(stat.data, process);
     buf_free(&stat);
     return ok;
+}
+
+bool proc_lives(const struct process *process)
+{
+    struct process now;
+    return proc_read(process->pid, &now) && now.birth == process->birth && !now.dead;
+}
+
+int64_t proc_age(const struct process *process)
+{
+    int64_t age = clock_steady() - from_ticks(process->birth);
+    return GREATER(age, 0);
 }
 
 static int by_pid(const void *a, const void *b)
@@ -81,16 +100,40 @@ processes proc_list(struct arena *arena)
     return all;
 }
 
+static void add_children(struct arena *arena, pid_t pid, const char *thread, ints *children)
+{
+    char *at =
+        (char *)proc_text(arena, arena_printf(arena, "/proc/%d/task/%s/children", pid, thread));
+    for (long child; (child = strtol(at, &at, 10)) > 0;)
+        vec_push(arena, children, (int)child);
+}
+
 ints proc_children(struct arena *arena)
 {
     ints children = {0};
-    struct buf list = {0};
-    if (read_about(getpid(), arena_printf(arena, "task/%d/children", getpid()), &list)) {
-        char *at = list.data;
-        for (long pid; (pid = strtol(at, &at, 10)) > 0;)
-            vec_push(arena, &children, (int)pid);
+    add_children(arena, getpid(), arena_printf(arena, "%d", getpid()), &children);
+    return children;
+}
+
+processes proc_children_of(struct arena *arena, pid_t pid)
+{
+    processes candidates = {0}, children = {0};
+    ints pids = {0};
+    if (access("/proc/thread-self/children", F_OK) == 0) {
+        strings threads = dir_list(arena, proc_path(arena, pid, "task"));
+        vec_each(thread, &threads)
+            add_children(arena, pid, *thread, &pids);
+    } else {
+        candidates = proc_list(arena);
     }
-    buf_free(&list);
+    vec_each(child, &pids) {
+        struct process process;
+        if (proc_read(*child, &process))
+            vec_push(arena, &candidates, process);
+    }
+    vec_each(candidate, &candidates)
+        if (candidate->parent == pid)
+            vec_push(arena, &children, *candidate);
     return children;
 }
 
@@ -98,33 +141,27 @@ bool proc_has_variable(pid_t pid, const char *entry)
 {
     struct buf block = {0};
     bool found = false;
-    read_about(pid, "environ", &block);
+    proc_file(pid, "environ", &block);
     for (size_t at = 0; at < block.len && !found; at += strlen(block.data + at) + 1)
         found = strcmp(block.data + at, entry) == 0;
     buf_free(&block);
     return found;
 }
 
-static const char *read_link(pid_t pid, const char *name, char target[PATH_MAX])
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    ssize_t len = readlink(path, target, PATH_MAX - 1);
-    target[GREATER(len, 0)] = '\0';
-    return target;
-}
-
 bool proc_runs_one_of(pid_t pid, const char *const *names)
 {
-    char target[PATH_MAX];
-    const char *slash = strrchr(read_link(pid, "exe", target), '/');
-    return slash && text_index(names, slash + 1) >= 0;
+    struct arena arena = {0};
+    bool found = text_index(names, proc_program(&arena, pid)) >= 0;
+    arena_free(&arena);
+    return found;
 }
 
 bool proc_reads_pipe(pid_t pid)
 {
-    char target[PATH_MAX];
-    return text_starts(read_link(pid, "fd/0", target), "pipe:");
+    struct arena arena = {0};
+    bool pipe = text_starts(proc_link(&arena, pid, "fd/0"), "pipe:");
+    arena_free(&arena);
+    return pipe;
 }
 
 void proc_signal(const struct process *process, int signal)

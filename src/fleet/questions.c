@@ -1,4 +1,4 @@
-#include "supervisor/questions.h"
+#include "fleet/questions.h"
 
 #include "base/hostlist.h"
 #include "base/text.h"

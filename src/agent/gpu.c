@@ -1,0 +1,51 @@
+#include "agent/gpu.h"
+
+#include "agent/helper.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PATIENCE_MS = 3000 }; /* well within the silence that ends a link */
+
+static strings query(struct arena *arena, const char *question)
+{
+    const char *answer = helper_ask(
+        arena, (const char *[]){"nvidia-smi", question, "--format=csv,noheader,nounits", NULL},
+        PATIENCE_MS);
+    return text_split(arena, answer ? answer : "", "\n");
+}
+
+/* 0 for what is no number, such as [N/A]. */
+static int64_t field(const strings *fields, int index)
+{
+    int64_t number;
+    return index < fields->len && number_parse(fields->at[index], 0, INT32_MAX, &number) ? number
+                                                                                         : 0;
+}
+
+gpu_users gpu_list_users(struct arena *arena)
+{
+    gpu_users users = {0};
+    strings rows = query(arena, "--query-compute-apps=pid,used_memory");
+    vec_each(row, &rows) {
+        strings fields = text_split(arena, *row, ", \r");
+        vec_push(arena, &users,
+                 (struct gpu_user){(pid_t)field(&fields, 0), field(&fields, 1) << 20});
+    }
+    return users;
+}
+
+int64_t gpu_memory_of(const gpu_users *users, pid_t pid)
+{
+    int64_t memory = 0;
+    vec_each(user, users)
+        memory += user->pid == pid ? user->memory : 0;
+    return memory;
+}
+
+bool gpu_is_device(const char *path)
+{
+    return (text_starts(path, "/dev/nvidia") && text_only(path + strlen("/dev/nvidia"), DIGITS)) ||
+           strcmp(path, "/dev/kfd") == 0;
+}

@@ -1,0 +1,45 @@
+/*
+ * A keeper's side toward the agent: it spools the task's output, keeps the latest report in a file
+ * for agents that come later, and takes the agent's orders.
+ */
+#pragma once
+
+#include "agent/keeper.h"
+#include "agent/spool.h"
+#include "wire/inbox.h"
+
+#include <poll.h>
+
+enum { OUTLET_BATCH = 32768, OUTLET_MOST_FDS = 4 };
+
+struct outlet {
+    const struct keeper_setup *setup;
+    void (*obey)(void *owner, const struct message *order);
+    void *owner;
+
+    struct wire_report report;
+    int signals; /* as local_detach gives */
+
+    struct buf batch, frame;
+    int64_t batch_time, last_flush;
+    struct spool_writer spool;
+
+    int agent;
+    struct inbox from_agent;
+    struct buf to_agent;
+    int64_t announced; /* the offset in the last MSG_WRITTEN */
+};
+
+/* The first three fields must be set. From here on, no agent may think that it never started. */
+void outlet_open(struct outlet *outlet);
+void outlet_publish(struct outlet *outlet, int phase);
+
+/* One read(2) of the task's output, with its result. */
+ssize_t outlet_read(struct outlet *outlet, int fd);
+void outlet_write(struct outlet *outlet, const char *bytes, size_t len);
+
+/* Waits for `fds` or the time `wake`, and meanwhile serves the agent. It may return earlier. */
+void outlet_wait(struct outlet *outlet, struct pollfd *fds, int count, int64_t wake);
+
+/* Reports the attempt as gone, and exits. */
+_Noreturn void outlet_close(struct outlet *outlet);

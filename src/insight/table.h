@@ -1,0 +1,24 @@
+/* Rows of text under a header, to be printed or drawn. Cells are made safe for a terminal. */
+#pragma once
+
+#include "base/mem.h"
+
+struct table {
+    struct arena *arena;
+    int columns;
+    strings cells; /* row by row, the header first */
+};
+
+/* `header` has the column names, with spaces between. */
+struct table table_new(struct arena *arena, const char *header);
+void table_add(struct table *table, const char *format, ...) PRINTF(2, 3);
+
+/* A dash if `number` is below `least`. */
+void table_add_number(struct table *table, int number, int least);
+
+/* A dash for 0. */
+void table_add_size(struct table *table, int64_t size);
+
+/* Not counting the header. */
+int table_rows(const struct table *table);
+int *table_widths(const struct table *table);

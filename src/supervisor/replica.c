@@ -1,0 +1,97 @@
+/* Copies of the plan and the events, left with the agents for a machine that may take over. */
+#include "base/text.h"
+#include "store/runfile.h"
+#include "supervisor/parts.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_HOSTS = 64, PAUSE_MS = 500 };
+
+static void send_pieces(struct supervisor *s, int host, struct wire_record whole)
+{
+    for (size_t at = 0; at < whole.len; at += WIRE_RECORD_PIECE)
+        fleet_send(s->fleet, host,
+                   &(struct message){MSG_RECORD,
+                                     .record = {whole.file, whole.offset + (int64_t)at,
+                                                whole.offset + (int64_t)whole.len, whole.bytes + at,
+                                                LESSER(whole.len - at, WIRE_RECORD_PIECE)}});
+}
+
+/* Without those of the caller's variables that only tasks on this machine get. */
+static char *plan_text(const struct run *run)
+{
+    struct run copy = *run;
+    struct arena arena = {0};
+    copy.experiment.caller_env = (pairs){0};
+    vec_each(variable, &run->experiment.caller_env)
+        if (experiment_forwards(&run->experiment, variable->name) ||
+            text_index(environment_variables, variable->name) >= 0)
+            vec_push(&arena, &copy.experiment.caller_env, *variable);
+    char *text = runfile_text(&copy, true);
+    arena_free(&arena);
+    return text;
+}
+
+static void update(struct supervisor *s, int host)
+{
+    struct replica *replica = &s->replica;
+    int64_t *sent = &replica->sent[host];
+    if (!replica->plan)
+        replica->plan = plan_text(&s->dir->run);
+    if (*sent == 0 && replica->plan)
+        send_pieces(s, host,
+                    (struct wire_record){RECORD_PLAN, .bytes = replica->plan,
+                                         .len = strlen(replica->plan)});
+    size_t len = (size_t)(s->journal.size - *sent);
+    char *bytes = xalloc(len);
+    if (pread(s->journal.fd, bytes, len, *sent) == (ssize_t)len) {
+        send_pieces(s, host,
+                    (struct wire_record){RECORD_EVENTS, *sent, .bytes = bytes, .len = len});
+        *sent = s->journal.size;
+    }
+    free(bytes);
+}
+
+void replica_init(struct supervisor *s)
+{
+    s->replica.sent = xalloc((size_t)s->dir->run.experiment.hosts.len * sizeof *s->replica.sent);
+}
+
+void replica_greet(struct supervisor *s, int host)
+{
+    s->replica.sent[host] = 0;
+    s->replica.due = 0;
+    send_pieces(
+        s, host,
+        (struct wire_record){RECORD_OWNER, .bytes = this_machine(), .len = strlen(this_machine())});
+}
+
+/* The first start does not wait for this. Later ones do, so that no copy is an attempt behind. */
+int64_t replica_step(struct supervisor *s)
+{
+    const struct state *state = &s->dir->state;
+    struct replica *replica = &s->replica;
+    bool urgent = false, behind = false;
+    vec_each(order, &s->machine.orders)
+        urgent |= order->type == ORDER_START || order->type == ORDER_FINISH;
+    if (!state->running_round &&
+        (!state->began || state->goal == GOAL_END || s->machine.now < state->began + PAUSE_MS))
+        return state->began && state->goal != GOAL_END ? state->began + PAUSE_MS : NEVER;
+    bool due = urgent || s->machine.now >= replica->due;
+    for (int host = 0, copies = 0; host < state->run->experiment.hosts.len && copies < MOST_HOSTS;
+         host++) {
+        if (!state->hosts[host].occupied || s->machine.contacts[host].link < CONTACT_LINKED)
+            continue;
+        copies++;
+        if (replica->sent[host] == s->journal.size)
+            continue;
+        behind = true;
+        if (due)
+            update(s, host);
+    }
+    if (due && behind)
+        replica->due = s->machine.now + PAUSE_MS;
+    return behind && !due ? replica->due : NEVER;
+}
