@@ -14,8 +14,9 @@ shared_sources = \
 	src/base/epoch.h src/base/error.c src/base/error.h src/base/file.c src/base/file.h \
 	src/base/hostlist.c src/base/hostlist.h src/base/mem.c src/base/mem.h \
 	src/base/sighting.c src/base/sighting.h src/base/signals.c src/base/signals.h \
-	src/base/template.c src/base/template.h src/base/text.c src/base/text.h src/base/utf8.c \
-	src/base/utf8.h src/wire/inbox.c src/wire/inbox.h src/wire/message.c src/wire/message.h
+	src/base/template.c src/base/template.h src/base/text.c src/base/text.h src/base/usage.h \
+	src/base/utf8.c src/base/utf8.h src/wire/inbox.c src/wire/inbox.h src/wire/message.c \
+	src/wire/message.h
 
 agent_sources = \
 	src/agent/address.c src/agent/address.h src/agent/adopt/source.c \
@@ -26,11 +27,13 @@ agent_sources = \
 	src/agent/keeper.c src/agent/keeper.h src/agent/launch.c src/agent/launch.h \
 	src/agent/local.c src/agent/local.h src/agent/main.c src/agent/outlet.c \
 	src/agent/outlet.h src/agent/ports.c src/agent/ports.h src/agent/prepare.c \
-	src/agent/prepare.h src/agent/proc/detail.c src/agent/proc/files.h \
-	src/agent/proc/network.c src/agent/proc/proc.h src/agent/proc/process.c \
-	src/agent/reaper.c src/agent/reaper.h src/agent/receive.c src/agent/receive.h \
-	src/agent/record.c src/agent/record.h src/agent/serve.c src/agent/serve.h \
-	src/agent/spool.c src/agent/spool.h src/agent/tree.c src/agent/tree.h \
+	src/agent/prepare.h src/agent/probe/chore.c src/agent/probe/chore.h \
+	src/agent/probe/sample.c src/agent/probe/sample.h src/agent/probe/stack.c \
+	src/agent/probe/stack.h src/agent/proc/detail.c src/agent/proc/files.h \
+	src/agent/proc/host.c src/agent/proc/network.c src/agent/proc/proc.h \
+	src/agent/proc/process.c src/agent/reaper.c src/agent/reaper.h src/agent/receive.c \
+	src/agent/receive.h src/agent/record.c src/agent/record.h src/agent/serve.c \
+	src/agent/serve.h src/agent/spool.c src/agent/spool.h src/agent/tree.c src/agent/tree.h \
 	src/agent/visit/command.c src/agent/visit/command.h src/agent/visit/listing.c \
 	src/agent/visit/listing.h src/agent/visit/mirror.c src/agent/visit/mirror.h \
 	src/agent/visit/residents.c src/agent/visit/residents.h src/agent/visit/visitor.c \
@@ -42,19 +45,27 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/cmd/attend.h src/cmd/clean.c src/cmd/clean.h src/cmd/demo.c src/cmd/doctor.c \
 	src/cmd/errand.c src/cmd/errand.h src/cmd/exec.c src/cmd/help.c src/cmd/init.c \
 	src/cmd/input.c src/cmd/input.h src/cmd/interrupt.c src/cmd/interrupt.h src/cmd/kill.c \
-	src/cmd/logs.c src/cmd/ls.c src/cmd/plan.c src/cmd/prompt.c src/cmd/prompt.h \
-	src/cmd/ps.c src/cmd/remote.c src/cmd/remote.h src/cmd/restart.c src/cmd/rm.c \
-	src/cmd/run.c src/cmd/say.c src/cmd/say.h src/cmd/signal.c src/cmd/status.c \
-	src/cmd/summary.c src/cmd/summary.h src/cmd/supervise.c src/cmd/survey.c \
-	src/cmd/survey.h src/cmd/tail.c src/cmd/tail.h src/cmd/verb.h src/cmd/wait.c \
-	src/cmd/watch.c src/cmd/watch.h src/control/client.c src/control/client.h \
-	src/control/request.c src/control/request.h src/control/server.c src/control/server.h \
-	src/fleet/boot.c src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h src/fleet/ignore.c \
+	src/cmd/logs.c src/cmd/ls.c src/cmd/metrics.c src/cmd/plan.c src/cmd/prompt.c \
+	src/cmd/prompt.h src/cmd/ps.c src/cmd/remote.c src/cmd/remote.h src/cmd/restart.c \
+	src/cmd/rm.c src/cmd/run.c src/cmd/say.c src/cmd/say.h src/cmd/send.c src/cmd/signal.c \
+	src/cmd/stacks.c src/cmd/status.c src/cmd/summary.c src/cmd/summary.h \
+	src/cmd/supervise.c src/cmd/survey.c src/cmd/survey.h src/cmd/tail.c src/cmd/tail.h \
+	src/cmd/tmux.c src/cmd/verb.h src/cmd/wait.c src/cmd/watch.c src/cmd/watch.h \
+	src/cmd/why.c src/control/client.c src/control/client.h src/control/request.c \
+	src/control/request.h src/control/server.c src/control/server.h src/digest/diagnosis.c \
+	src/digest/diagnosis.h src/digest/gauges.c src/digest/gauges.h src/digest/merger.c \
+	src/digest/merger.h src/digest/seeker.c src/digest/seeker.h src/fleet/boot.c \
+	src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h src/fleet/ignore.c \
 	src/fleet/ignore.h src/fleet/manifest.c src/fleet/manifest.h src/fleet/questions.c \
 	src/fleet/questions.h src/fleet/shipment.c src/fleet/shipment.h src/insight/adoption.c \
-	src/insight/adoption.h src/insight/census.c src/insight/census.h src/insight/lines.c \
-	src/insight/lines.h src/insight/printer.c src/insight/printer.h src/insight/rows.c \
-	src/insight/rows.h src/insight/table.c src/insight/table.h src/insight/words.c \
+	src/insight/adoption.h src/insight/alerts.c src/insight/alerts.h src/insight/blame.c \
+	src/insight/blame.h src/insight/census.c src/insight/census.h src/insight/finding.c \
+	src/insight/finding.h src/insight/fold.c src/insight/fold.h src/insight/lines.c \
+	src/insight/lines.h src/insight/metrics.c src/insight/metrics.h src/insight/printer.c \
+	src/insight/printer.h src/insight/rows.c src/insight/rows.h src/insight/signature.c \
+	src/insight/signature.h src/insight/stacks.c src/insight/stacks.h src/insight/table.c \
+	src/insight/table.h src/insight/testimony.c src/insight/testimony.h src/insight/vitals.c \
+	src/insight/vitals.h src/insight/why.c src/insight/why.h src/insight/words.c \
 	src/insight/words.h src/launcher/launcher.c src/launcher/launcher.h src/launcher/local.c \
 	src/launcher/ssh.c src/link/command.c src/link/command.h src/link/dial.c src/link/dial.h \
 	src/link/hostkeys.c src/link/hostkeys.h src/link/keyagent.c src/link/keyagent.h \
@@ -75,18 +86,23 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/store/journal.c src/store/journal.h src/store/json.c src/store/json.h \
 	src/store/log.c src/store/log.h src/store/rundir.c src/store/rundir.h \
 	src/store/runfile.c src/store/runfile.h src/store/takeover.c src/store/takeover.h \
-	src/supervisor/hook.c src/supervisor/inputs.c src/supervisor/intake.c \
-	src/supervisor/links.c src/supervisor/machine.c src/supervisor/machine.h \
-	src/supervisor/orders.c src/supervisor/parts.h src/supervisor/policy.c \
+	src/store/usagefile.c src/store/usagefile.h src/supervisor/hook.c \
+	src/supervisor/inputs.c src/supervisor/intake.c src/supervisor/links.c \
+	src/supervisor/machine.c src/supervisor/machine.h src/supervisor/orders.c \
+	src/supervisor/parts.h src/supervisor/policy.c src/supervisor/probes.c \
 	src/supervisor/replica.c src/supervisor/requests.c src/supervisor/steps.h \
 	src/supervisor/supervisor.c src/supervisor/supervisor.h src/supervisor/supply.c \
-	src/ui/bars.c src/ui/draw.c src/ui/draw.h src/ui/fit.c src/ui/fit.h src/ui/help.c \
-	src/ui/keys.c src/ui/layout.c src/ui/layout.h src/ui/pane.c src/ui/pane.h src/ui/panes.c \
-	src/ui/screen.h src/ui/sidebar.c src/ui/terminal.c src/ui/terminal.h src/ui/ui.c \
-	src/ui/ui.h src/visit/finder.c src/visit/finder.h src/visit/mirror.c src/visit/mirror.h \
-	src/visit/roll.c src/visit/roll.h src/visit/visit.c src/visit/visit.h
+	src/ui/badge.c src/ui/bars.c src/ui/controls.c src/ui/draw.c src/ui/draw.h src/ui/fit.c \
+	src/ui/fit.h src/ui/focus.c src/ui/grid.c src/ui/grid.h src/ui/hush.c src/ui/keys.c \
+	src/ui/layout.c src/ui/layout.h src/ui/news.c src/ui/pane.c src/ui/pane.h \
+	src/ui/picker.c src/ui/plot.c src/ui/plot.h src/ui/reading.c src/ui/screen.h \
+	src/ui/sheet.c src/ui/sidebar.c src/ui/terminal.c src/ui/terminal.h src/ui/text.c \
+	src/ui/typing.c src/ui/ui.c src/ui/ui.h src/ui/views/charts.c src/ui/views/merged.c \
+	src/ui/views/panes.c src/ui/views/procs.c src/ui/views/table.c src/ui/window.c \
+	src/ui/window.h src/visit/finder.c src/visit/finder.h src/visit/mirror.c \
+	src/visit/mirror.h src/visit/roll.c src/visit/roll.h src/visit/visit.c src/visit/visit.h
 
-# The agent has a compiler of its own, and is built into rankmux, as two scripts are.
+# The agent has a compiler of its own, and is built into rankmux, as some files of share are.
 rankmux-agent: $(agent_sources) $(shared_sources) Makefile
 	$(AM_V_GEN)$(AGENT_CC) -std=c11 -D_GNU_SOURCE -I$(srcdir)/src $(WARNINGS) $(AGENT_FLAGS) \
 	    -o $@ $(filter %.c,$^)
@@ -94,6 +110,8 @@ rankmux-agent: $(agent_sources) $(shared_sources) Makefile
 src/fleet/boot.$(OBJEXT): rankmux-agent $(arm_agent)
 src/cmd/demo.$(OBJEXT): share/demo.py
 src/cmd/doctor.$(OBJEXT): share/doctor.sh
+src/digest/diagnosis.$(OBJEXT): share/signatures
+src/supervisor/orders.$(OBJEXT): share/stackhook.py
 CLEANFILES = rankmux-agent rankmux-agent-arm
 
 if ARM_AGENT
@@ -141,11 +159,12 @@ fuzz:
 .PHONY: chaos fuzz
 
 EXTRA_DIST = $(agent_sources) \
-	bootstrap pyproject.toml share/demo.py share/doctor.sh tests/e2e/conftest.py \
-	tests/e2e/harness.py tests/e2e/test_agent.py tests/e2e/test_chaos.py \
-	tests/e2e/test_cluster.py tests/e2e/test_input.py tests/e2e/test_login.py \
-	tests/e2e/test_policy.py tests/e2e/test_shipping.py tests/e2e/test_ssh.py \
-	tests/e2e/test_stopping.py tests/e2e/test_survival.py tests/e2e/test_tui.py \
+	bootstrap pyproject.toml share/demo.py share/doctor.sh share/signatures \
+	share/stackhook.py tests/e2e/conftest.py tests/e2e/harness.py tests/e2e/test_agent.py \
+	tests/e2e/test_chaos.py tests/e2e/test_cluster.py tests/e2e/test_hosts.py \
+	tests/e2e/test_input.py tests/e2e/test_login.py tests/e2e/test_policy.py \
+	tests/e2e/test_shipping.py tests/e2e/test_ssh.py tests/e2e/test_stopping.py \
+	tests/e2e/test_survival.py tests/e2e/test_takeover.py tests/e2e/test_tui.py \
 	tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h \
 	tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/run \
 	tests/fuzz/words tests/run tests/testbed tests/fixtures

@@ -358,3 +358,20 @@ bool attempt_over(const struct attempt *attempt)
 {
     return attempt->report.phase == WIRE_GONE && attempt->keeper < 0;
 }
+
+static bool is_root(const struct process *process, const void *context)
+{
+    const struct wire_report *report = context;
+    if (report->adopted.pid)
+        return process->pid == report->adopted.pid &&
+               process->birth == (uint64_t)report->adopted.birth;
+    return process->parent == report->keeper;
+}
+
+processes attempt_processes(struct arena *arena, const struct attempt *attempt,
+                            const processes *all)
+{
+    return attempt->keeper >= 0 && attempt->report.keeper
+               ? tree_select(arena, all, is_root, &attempt->report)
+               : (processes){0};
+}

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/proc/proc.h"
 #include "agent/spool.h"
 #include "wire/inbox.h"
 
@@ -52,7 +53,7 @@ struct attempt *attempts_start(struct attempts *all, const struct message *start
 /* Stands for an attempt of which this host has no record, as after losing its files in a reboot. */
 struct attempt *attempts_add_lost(struct attempts *all, int task, int number);
 
-/* Passes a MSG_STOP or MSG_SIGNAL on to the keeper. */
+/* Passes a MSG_STOP, MSG_SIGNAL, MSG_INPUT or MSG_RESIZE on to the keeper. */
 void attempt_command(struct attempt *attempt, const struct message *message);
 
 /* Call when the keeper's connection is readable. */
@@ -63,3 +64,7 @@ void attempt_sweep(const struct attempts *all, struct attempt *attempt);
 
 /* Whether the task's processes and the keeper are all gone. */
 bool attempt_over(const struct attempt *attempt);
+
+/* Those of `all` that belong to the task. */
+processes attempt_processes(struct arena *arena, const struct attempt *attempt,
+                            const processes *all);

@@ -49,3 +49,16 @@ bool gpu_is_device(const char *path)
     return (text_starts(path, "/dev/nvidia") && text_only(path + strlen("/dev/nvidia"), DIGITS)) ||
            strcmp(path, "/dev/kfd") == 0;
 }
+
+void gpu_measure(struct arena *arena, struct usage *host)
+{
+    strings rows = query(arena, "--query-gpu=utilization.gpu,memory.used,memory.total");
+    vec_each(row, &rows) {
+        strings fields = text_split(arena, *row, ", \r");
+        host->gpu_load += field(&fields, 0);
+        host->gpu_memory += field(&fields, 1) << 20;
+        host->all_gpu_memory += field(&fields, 2) << 20;
+    }
+    host->gpus = rows.len;
+    host->gpu_load /= GREATER(rows.len, 1);
+}

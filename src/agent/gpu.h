@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/proc/proc.h"
+#include "base/usage.h"
 
 struct gpu_user {
     pid_t pid;
@@ -16,3 +17,6 @@ int64_t gpu_memory_of(const gpu_users *users, pid_t pid);
 
 /* Whether an open file is a GPU. */
 bool gpu_is_device(const char *path);
+
+/* Sets what a host's usage says of its GPUs. */
+void gpu_measure(struct arena *arena, struct usage *host);

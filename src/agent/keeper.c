@@ -3,6 +3,7 @@
 #include "agent/launch.h"
 #include "agent/local.h"
 #include "agent/outlet.h"
+#include "agent/probe/stack.h"
 #include "agent/reaper.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -13,6 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { OOM_LOOK_MS = 5000, MOST_TYPED = 64 << 10 };
+
 struct keeper {
     struct outlet outlet;
     const struct wire_launch *order;
@@ -21,6 +24,8 @@ struct keeper {
     int64_t deadline;
     const char *path; /* the PATH that the task was given */
     int output;
+    struct buf typed;
+    int64_t oom_kills[2], next_look; /* the count at the last look, and at the one before */
 };
 
 /* Returns whether the task may have written more. */
@@ -45,6 +50,7 @@ static void note_exit(struct keeper *k, const siginfo_t *child)
     report->exited = clock_steady();
     report->signal = child->si_code == CLD_EXITED ? 0 : child->si_status;
     report->code = report->signal ? 128 + child->si_status : child->si_status;
+    report->oom = report->code == 128 + SIGKILL && proc_oom_kills() > k->oom_kills[1];
     if (report->code == COMMAND_NOT_FOUND && k->path)
         report->text = arena_printf(&k->arena,
                                     "if a command was not found, add its directory in "
@@ -77,10 +83,20 @@ static void obey(void *owner, const struct message *order)
         stop(k, WIRE_STOPPED, order->signal.number == SIGKILL);
     else if (order->type == MSG_SIGNAL)
         reaper_signal_program(&k->reaper, order->signal.number);
+    else if (order->type == MSG_INPUT && k->order->tty)
+        buf_add(&k->typed, order->output.bytes,
+                LESSER(order->output.len, MOST_TYPED - k->typed.len));
+    else if (order->type == MSG_RESIZE)
+        launch_resize(k->output, order->size);
 }
 
 static void keep_time(struct keeper *k)
 {
+    if (clock_steady() >= k->next_look) {
+        k->oom_kills[1] = k->oom_kills[0];
+        k->oom_kills[0] = proc_oom_kills();
+        k->next_look = clock_steady() + OOM_LOOK_MS;
+    }
     if (clock_steady() >= k->deadline) {
         k->deadline = NEVER;
         stop(k, WIRE_TIME_LIMIT, false);
@@ -95,9 +111,13 @@ static void keep_time(struct keeper *k)
 static void watch(struct keeper *k)
 {
     for (;;) {
-        struct pollfd fds[] = {{k->outlet.signals, POLLIN, 0}, {k->output, POLLIN, 0}};
-        outlet_wait(&k->outlet, fds, COUNT(fds), LESSER(k->deadline, k->reaper.next_step));
-        if (fds[1].revents)
+        struct pollfd fds[] = {{k->outlet.signals, POLLIN, 0},
+                               {k->output, POLLIN | (k->typed.len ? POLLOUT : 0), 0}};
+        outlet_wait(&k->outlet, fds, COUNT(fds),
+                    LESSER(LESSER(k->deadline, k->next_look), k->reaper.next_step));
+        if (!buf_flush(&k->typed, k->output))
+            buf_free(&k->typed);
+        if (fds[1].revents & ~POLLOUT)
             read_output(k);
         if (fds[0].revents) {
             bool terminated = local_take_signals(k->outlet.signals);
@@ -122,6 +142,9 @@ static bool start_task(struct keeper *k, struct error *err)
     if (path && order->file && !file_replace(path, order->file, strlen(order->file)))
         return fail(err, "cannot write the script in %s: %s", setup->scratch, strerror(errno));
     launch_set(&k->arena, &launch, KEEPER_MARK, setup->mark);
+    if (order->hook)
+        stack_arm(&k->arena, setup->scratch, order->hook, &launch);
+    k->oom_kills[0] = k->oom_kills[1] = proc_oom_kills();
     pid_t pid = launch_spawn(&k->arena, order, &launch, &k->output, err);
     if (pid < 0)
         return false;

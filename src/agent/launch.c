@@ -258,3 +258,11 @@ pid_t launch_spawn(struct arena *arena, const struct wire_launch *order, struct 
     *output = ends[0];
     return pid;
 }
+
+void launch_resize(int terminal, struct wire_size size)
+{
+    ioctl(terminal, TIOCSWINSZ,
+          &(struct winsize){
+              .ws_row = (unsigned short)(size.rows > 0 ? size.rows : TERMINAL_ROWS),
+              .ws_col = (unsigned short)(size.columns > 0 ? size.columns : TERMINAL_COLUMNS)});
+}

@@ -32,3 +32,5 @@ pid_t launch_spawn(struct arena *arena, const struct wire_launch *order, struct 
 /* The child's part of that. */
 _Noreturn void launch_become(struct arena *arena, const struct wire_launch *order,
                              struct launch *launch, int output, int errors);
+
+void launch_resize(int terminal, struct wire_size size);

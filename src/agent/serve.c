@@ -4,6 +4,7 @@
 #include "agent/feed.h"
 #include "agent/local.h"
 #include "agent/prepare.h"
+#include "agent/probe/chore.h"
 #include "agent/proc/proc.h"
 #include "agent/receive.h"
 #include "agent/record.h"
@@ -25,6 +26,7 @@ struct agent {
     int listener, signals;
     bool finishing;
     struct receiver receiver;
+    chores chores;
 
     struct door_link link;
     int64_t epoch, last_heard;
@@ -110,6 +112,8 @@ static void obey(struct agent *agent, struct message *message)
         break;
     case MSG_STOP:
     case MSG_SIGNAL:
+    case MSG_INPUT:
+    case MSG_RESIZE:
         if (attempt)
             attempt_command(attempt, message);
         break;
@@ -118,6 +122,10 @@ static void obey(struct agent *agent, struct message *message)
     case MSG_PIECE:
     case MSG_MARK:
         receiver_take(&agent->receiver, message, &agent->out);
+        break;
+    case MSG_SAMPLE:
+    case MSG_STACK:
+        chores_start(&agent->chores, all, message);
         break;
     case MSG_RECORD:
         record_store(&message->record);
@@ -165,6 +173,8 @@ static void wait_for_work(struct agent *agent)
         vec_push(NULL, &agent->fds, (struct pollfd){attempt->keeper, POLLIN, 0});
         wake = LESSER(wake, attempt->sweep_next);
     }
+    vec_each(chore, &agent->chores)
+        vec_push(NULL, &agent->fds, (struct pollfd){chore->fd, POLLIN, 0});
     poll(agent->fds.at, (nfds_t)agent->fds.len, clock_timeout(wake));
 }
 
@@ -172,17 +182,21 @@ static void wait_for_work(struct agent *agent)
 static bool turn(struct agent *agent)
 {
     wait_for_work(agent);
-    const struct pollfd *fds = agent->fds.at, *keeper = fds + KEEPERS;
+    const struct pollfd *fds = agent->fds.at, *next = fds + KEEPERS;
     if (fds[SIGNALS].revents && local_take_signals(agent->signals))
         return false;
     while (fds[SIGNALS].revents && waitpid(-1, NULL, WNOHANG) > 0)
         ;
     for (struct attempt *attempt = agent->attempts.first; attempt; attempt = attempt->next) {
-        if (keeper++->revents)
+        if (next++->revents)
             attempt_hear(attempt);
         if (clock_steady() >= attempt->sweep_next)
             attempt_sweep(&agent->attempts, attempt);
     }
+    vec_each(chore, &agent->chores)
+        if (next++->revents)
+            chore_hear(chore, agent->link.out < 0 ? NULL : &agent->out);
+    chores_prune(&agent->chores);
     if (fds[LINK_IN].revents)
         hear_link(agent);
     else if (agent->link.in >= 0 && clock_steady() >= agent->last_heard + WIRE_SILENCE_MS)
@@ -209,6 +223,7 @@ static bool is_done(const struct agent *agent)
 
 static void leave(struct agent *agent, const char *base)
 {
+    chores_abandon(&agent->chores);
     while (waitpid(-1, NULL, 0) > 0) /* keepers, in the act of exiting */
         ;
     int lock = door_lock(base);

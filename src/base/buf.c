@@ -119,3 +119,10 @@ bool buf_flush(struct buf *buf, int fd)
     }
     return true;
 }
+
+void buf_wipe(struct buf *buf)
+{
+    if (buf->memory)
+        explicit_bzero(buf->memory, buf->size);
+    buf_free(buf);
+}

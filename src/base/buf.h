@@ -26,6 +26,7 @@ void buf_consume(struct buf *buf, size_t len);
 void buf_truncate(struct buf *buf, size_t len);
 const char *buf_text(const struct buf *buf);
 void buf_free(struct buf *buf);
+void buf_wipe(struct buf *buf); /* the same for a secret */
 
 /* Moves the contents into `arena` and frees the buffer. */
 char *buf_finish(struct buf *buf, struct arena *arena);

@@ -2,7 +2,9 @@
 #include "cmd/errand.h"
 #include "cmd/remote.h"
 #include "cmd/say.h"
+#include "cmd/summary.h"
 #include "cmd/verb.h"
+#include "store/home.h"
 #include "ui/ui.h"
 
 static int show(const char *name, bool read_only, bool taken_over)
@@ -24,6 +26,24 @@ static int show(const char *name, bool read_only, bool taken_over)
     return 0;
 }
 
+static void add_if_live(void *table, const struct rundir *dir)
+{
+    if (!dir->state.ended)
+        summary_add_row(table, &dir->state);
+}
+
+/* Leaves `name` alone unless several runs are live. False if the user chose none. */
+static bool pick(struct arena *arena, const char **name)
+{
+    struct table runs = table_new(arena, SUMMARY_HEADER);
+    home_each_run(add_if_live, &runs);
+    if (table_rows(&runs) < 2)
+        return true;
+    int row = ui_pick(&runs);
+    *name = runs.cells.at[(row + 1) * runs.columns];
+    return row >= 0;
+}
+
 static int run_attach(struct args *args)
 {
     const char *name = args_operand(args, 0);
@@ -43,6 +63,8 @@ static int run_attach(struct args *args)
         code = remote_take_over(&args->arena, &hosts, &name);
     } else if (take_over) {
         code = remote_take_back(&args->arena, &name);
+    } else if (!name && !pick(&args->arena, &name)) {
+        return 0;
     }
     return code ? code : show(name, read_only, take_over);
 }

@@ -66,7 +66,7 @@ void errand_turn(struct visit *visit, int wake_fd)
         enum prompt_result result = ask(visit, visit->question, visit->secret, &answer);
         if (result != PROMPT_PUT_OFF)
             visit_answer(visit, result == PROMPT_ANSWERED ? buf_text(&answer) : NULL);
-        prompt_forget(&answer);
+        buf_wipe(&answer);
     } else if (visit_busy(visit)) {
         poll((struct pollfd[]){{visit_fd(), POLLIN, 0}, {wake_fd, POLLIN, 0}}, 2, visit_timeout());
     }

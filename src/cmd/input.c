@@ -4,6 +4,7 @@
 #include "cmd/say.h"
 #include "fleet/manifest.h"
 #include "insight/census.h"
+#include "insight/metrics.h"
 #include "launcher/launcher.h"
 #include "plan/plan.h"
 #include "spec/spec.h"
@@ -90,7 +91,11 @@ static bool check_patterns(const struct experiment *experiment, struct error *er
     if (!filter_make(&filter, experiment->clean, true, err))
         return fail_at(err, "%s", pairs_get(&experiment->origins, "clean"));
     filter_free(&filter);
-    return true;
+    struct metric_rules rules = {0};
+    bool ok = metric_rules_parse(&rules, experiment->metrics, err) ||
+              fail_at(err, "%s", pairs_get(&experiment->origins, "metrics"));
+    metric_rules_free(&rules);
+    return ok;
 }
 
 int input_plan(struct args *args, struct run *run)

@@ -40,7 +40,7 @@ static int print_logs(struct watch *watch, const struct tail_options *options, b
     bool ok = true;
     tail_open(&tail, watch->dir, options);
     if (!follow)
-        tail_limit(&tail);
+        merger_limit(&tail.merger);
     while (ok) {
         bool caught_up = tail_print(&tail);
         if (tail.error || (caught_up && (!follow || is_complete(watch->state, options))))
@@ -65,6 +65,7 @@ static int run_logs(struct args *args)
         .chosen = chosen,
         .attempt = attempt < 0 ? LOG_ALL_ATTEMPTS : (int)attempt,
         .lines = lines,
+        .fold = args_value(args, "fold"),
         .raw = args_value(args, "raw"),
         .timestamps = args_value(args, "timestamps"),
     };
@@ -86,6 +87,7 @@ static const struct flag flags[] = {
     {"follow", 'f', NULL, "go on printing until the run ends"},
     {"tail", 0, "N", "only the last N lines of each task"},
     {"raw", 0, NULL, "no labels; into a file or pipe, the exact bytes"},
+    {"fold", 0, NULL, "print equal lines of many tasks once"},
     {"timestamps", 0, NULL, "put the time before each line"},
     {"attempt", 0, "N", "only this attempt, counting from 0"},
     {0},

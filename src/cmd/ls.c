@@ -8,25 +8,6 @@
 #include "insight/words.h"
 #include "store/home.h"
 
-#define HEADER "RUN STATE EXIT STARTED TIME TASKS RESTARTS HOSTS"
-
-static void add_row(struct table *table, const struct state *state)
-{
-    const struct run *run = state->run;
-    strings hosts = {0};
-    for (int i = 0; i < run->experiment.hosts.len; i++)
-        if (state->hosts[i].tasks)
-            vec_push(table->arena, &hosts, run->experiment.hosts.at[i].name);
-    table_add(table, "%s", run->name);
-    table_add(table, "%s", status_names[state_status(state)]);
-    table_add_number(table, summary_exit_code(state), 0);
-    table_add(table, "%s", time_local(run->created, "%F %H:%M").text);
-    table_add(table, "%s", duration_clock(run_duration(state, clock_wall())).text);
-    table_add(table, "%d", run->tasks.len);
-    table_add(table, "%d", state->restarts);
-    table_add(table, "%s", hostlist_fold(table->arena, &hosts));
-}
-
 static int list_found(struct args *args)
 {
     struct experiment experiment;
@@ -35,11 +16,11 @@ static int list_found(struct args *args)
     if (code || (code = errand_find(&experiment, &finder)))
         return code;
     json_t *array = args_value(args, "json") ? json_array() : NULL;
-    struct table table = table_new(&args->arena, HEADER " SUPERVISOR");
+    struct table table = table_new(&args->arena, SUMMARY_HEADER " SUPERVISOR");
     vec_each(found, &finder.runs) {
         if (array)
             json_array_append_new(array, summary_json(found->dir));
-        add_row(&table, &found->dir->state);
+        summary_add_row(&table, &found->dir->state);
         table_add(&table, "%s", found->dir->state.machine);
     }
     if (array)
@@ -60,7 +41,7 @@ static int run_ls(struct args *args)
         return list_found(args);
     strings names = home_list_runs(&args->arena);
     json_t *array = args_value(args, "json") ? json_array() : NULL;
-    struct table table = table_new(&args->arena, HEADER);
+    struct table table = table_new(&args->arena, SUMMARY_HEADER);
     vec_each(name, &names) {
         struct watch watch;
         if (watch_open_path(&watch, home_run_path(&args->arena, *name)) != 0)
@@ -69,7 +50,7 @@ static int run_ls(struct args *args)
         if (array)
             json_array_append_new(array, summary_json(watch.dir));
         else
-            add_row(&table, watch.state);
+            summary_add_row(&table, watch.state);
         watch_close(&watch);
     }
     if (array)

@@ -85,13 +85,6 @@ enum prompt_result prompt_ask(const struct prompt *prompt, struct buf *answer)
     return result;
 }
 
-void prompt_forget(struct buf *answer)
-{
-    if (answer->len)
-        explicit_bzero(answer->data, answer->len);
-    buf_free(answer);
-}
-
 struct asking {
     struct control *control;
     int asked;
@@ -113,7 +106,7 @@ void prompt_answer(struct control *control)
                    &answer);
     if (result != PROMPT_PUT_OFF)
         control_answer(control, result == PROMPT_ANSWERED ? buf_text(&answer) : NULL);
-    prompt_forget(&answer);
+    buf_wipe(&answer);
 }
 
 int prompt_serve_ssh(int argc, char **argv)

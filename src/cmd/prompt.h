@@ -21,7 +21,6 @@ struct prompt {
 enum prompt_result { PROMPT_ANSWERED, PROMPT_UNANSWERED, PROMPT_PUT_OFF };
 
 enum prompt_result prompt_ask(const struct prompt *prompt, struct buf *answer);
-void prompt_forget(struct buf *answer);
 
 /* Puts the control's question to them, unless it is withdrawn first, and sends the answer. */
 void prompt_answer(struct control *control);

@@ -6,12 +6,12 @@
 
 enum { UNREACHABLE_MS = 3000 };
 
-enum progress { UNDER_WAY, BLOCKED, DONE };
+enum stage { UNDER_WAY, BLOCKED, DONE };
 
 /* `before` has each task's attempt from before the request. */
-static enum progress progress_of(const struct state *state, const bool *chosen, const int *before)
+static enum stage progress_of(const struct state *state, const bool *chosen, const int *before)
 {
-    enum progress progress = DONE;
+    enum stage progress = DONE;
     for (int i = 0; i < state->run->tasks.len; i++) {
         const struct task_state *task = &state->tasks[i];
         bool started = task->attempt > before[i] && task->phase >= PHASE_RUNNING &&
@@ -31,7 +31,7 @@ static int await_restart(struct arena *arena, struct watch *watch, const bool *c
 {
     const struct state *state = watch->state;
     int64_t patience = clock_steady() + UNREACHABLE_MS;
-    for (enum progress progress; (progress = progress_of(state, chosen, before)) != DONE;) {
+    for (enum stage progress; (progress = progress_of(state, chosen, before)) != DONE;) {
         if (state->ended) {
             watch_conclude(watch);
             return EXIT_CANNOT;

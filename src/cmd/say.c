@@ -29,7 +29,7 @@ void say(const char *format, ...)
     struct arena arena = {0};
     va_list args;
     va_start(args, format);
-    strings lines = text_split(&arena, printable(&arena, "\n", format, args), "\n");
+    strings lines = text_split(&arena, printable(&arena, "\t\n", format, args), "\n");
     va_end(args);
     say_progress(NULL);
     fprintf(stderr, "rankmux: %s\n", text_join(&arena, &lines, "\n  "));
@@ -60,14 +60,16 @@ void say_progress(const char *text)
 void print_line(const char *text)
 {
     struct buf line = {0};
-    utf8_printable(&line, text, "\n");
+    utf8_printable(&line, text, "\t\n");
     puts(buf_text(&line));
     buf_free(&line);
 }
 
 void print_json(json_t *value)
 {
-    json_dumpf(value, stdout, JSON_INDENT(2) | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0));
+    json_dumpf(value, stdout,
+               JSON_INDENT(2) | JSON_REAL_PRECISION(15) |
+                   (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0));
     putchar('\n');
     json_decref(value);
 }

@@ -26,13 +26,16 @@ static void print_heading(struct arena *arena, const struct state *state)
         print_line(arena_printf(arena, "supervised from %s, and read-only here", state->machine));
 }
 
-static void print_tasks(struct arena *arena, const struct state *state)
+static void print_tasks(struct arena *arena, const struct gauges *gauges)
 {
+    const struct state *state = &gauges->dir->state;
     const struct run *run = state->run;
     struct table table = table_new(arena, "TASK RANK HOST STATE PID ATTEMPT TIME RESULT");
     for (int i = 0; i < run->tasks.len; i++) {
         const struct task_state *task = &state->tasks[i];
-        const char *result = words_ending(arena, task);
+        const char *result = task->phase == PHASE_RUNNING
+                                 ? words_vitals(arena, &gauges->vitals[i], gauges->alerts[i])
+                                 : words_ending(arena, task);
         table_add(&table, "%s", run->tasks.at[i].name);
         table_add_number(&table, run->tasks.at[i].rank, 0);
         table_add(&table, "%s", run->experiment.hosts.at[task->host].name);
@@ -81,7 +84,10 @@ static int run_status(struct args *args)
     } else {
         print_heading(&args->arena, watch.state);
         putchar('\n');
-        print_tasks(&args->arena, watch.state);
+        struct gauges gauges;
+        summary_read_gauges(&gauges, watch.dir);
+        print_tasks(&args->arena, &gauges);
+        gauges_close(&gauges);
         putchar('\n');
         print_hosts(&args->arena, watch.state);
     }

@@ -1,10 +1,12 @@
 #include "cmd/summary.h"
 
 #include "base/clock.h"
+#include "base/hostlist.h"
 #include "base/text.h"
 #include "insight/words.h"
 #include "store/log.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static json_t *time_json(int64_t time)
@@ -12,21 +14,48 @@ static json_t *time_json(int64_t time)
     return time ? json_integer(time / SECOND) : json_null();
 }
 
-static json_t *task_json(struct arena *arena, const struct rundir *dir, int index)
+static json_t *metrics_json(const struct vitals *vitals)
 {
+    json_t *object = json_object();
+    for (int i = 0; vitals && i < vitals->series.len; i++) {
+        const struct series *series = &vitals->series.at[i];
+        json_object_set_new(object, series->name,
+                            isfinite(series->last) ? json_real(series->last) : json_null());
+    }
+    return object;
+}
+
+void summary_read_gauges(struct gauges *gauges, const struct rundir *dir)
+{
+    enum { IN_ALL = 4 << 20, LEAST = 32 << 10, MOST = 256 << 10 };
+    gauges_open(gauges, dir, GREATER(LEAST, LESSER(MOST, IN_ALL / dir->run.tasks.len)));
+    gauges_update(gauges, clock_steady() + SECOND);
+}
+
+static json_t *task_json(struct arena *arena, const struct rundir *dir, const struct gauges *gauges,
+                         int index)
+{
+    const struct vitals *vitals = gauges ? &gauges->vitals[index] : NULL;
+    int64_t left = vitals && task_alive(&dir->state.tasks[index]) ? vitals_time_left(vitals) : -1;
     const struct run *run = &dir->run;
     const struct task *planned = &run->tasks.at[index];
     const struct task_state *task = &dir->state.tasks[index];
     enum status status = state_task_status(&dir->state, index);
     bool exited = task->phase >= PHASE_EXITED && status != STATUS_STARTING &&
                   !run_is_adopted(run) && status != STATUS_ENDED;
-    return json_pack("{ss ss so ss ss so si so so s{} sI}", "id", planned->name, "role",
+    return json_pack("{ss ss so ss ss so si so so so so so ss? sI}", "id", planned->name, "role",
                      run_role(run, index)->name, "rank", json_at_least(planned->rank, 0), "host",
                      run->experiment.hosts.at[task->host].name, "state", status_names[status],
                      "pid", json_at_least(task->pid, 1), "attempt", GREATER(task->attempt, 0),
                      "exit_code", json_at_least(exited ? task->code : -1, 0), "log",
                      json_shown(dir->path ? log_path(arena, dir->path, planned->name) : NULL),
-                     "metrics", "lost_bytes", (json_int_t)task->lost_bytes);
+                     "metrics", metrics_json(vitals), "progress",
+                     vitals && vitals->progress.total
+                         ? json_real(vitals->progress.done / vitals->progress.total)
+                         : json_null(),
+                     "time_left", left < 0 ? json_null() : json_integer(left / SECOND), "alert",
+                     gauges ? alert_names[gauges->alerts[index]] : NULL, "lost_bytes",
+                     (json_int_t)task->lost_bytes);
 }
 
 int summary_exit_code(const struct state *state)
@@ -50,8 +79,13 @@ json_t *summary_json(const struct rundir *dir)
                                  json_shown(host->detail), "client", json_shown(host->client),
                                  "client_reason", json_shown(host->client_reason)));
     }
+    struct gauges gauges;
+    if (dir->path)
+        summary_read_gauges(&gauges, dir);
     for (int i = 0; i < run->tasks.len; i++)
-        json_array_append_new(tasks, task_json(&arena, dir, i));
+        json_array_append_new(tasks, task_json(&arena, dir, dir->path ? &gauges : NULL, i));
+    if (dir->path)
+        gauges_close(&gauges);
     json_t *summary = json_pack(
         "{ss ss so sb ss so si so so so so so so so}", "run", run->name, "id", run->id, "machine",
         json_shown(state->machine), "adopted", run_is_adopted(run), "state",
@@ -92,4 +126,21 @@ json_t *summary_processes(const struct roll *roll, bool doomed)
                     array, process_json(&arena, experiment->hosts.at[host].name, suspect));
     arena_free(&arena);
     return array;
+}
+
+void summary_add_row(struct table *table, const struct state *state)
+{
+    const struct run *run = state->run;
+    strings hosts = {0};
+    for (int i = 0; i < run->experiment.hosts.len; i++)
+        if (state->hosts[i].tasks)
+            vec_push(table->arena, &hosts, run->experiment.hosts.at[i].name);
+    table_add(table, "%s", run->name);
+    table_add(table, "%s", status_names[state_status(state)]);
+    table_add_number(table, summary_exit_code(state), 0);
+    table_add(table, "%s", time_local(run->created, "%F %H:%M").text);
+    table_add(table, "%s", duration_clock(run_duration(state, clock_wall())).text);
+    table_add(table, "%d", run->tasks.len);
+    table_add(table, "%d", state->restarts);
+    table_add(table, "%s", hostlist_fold(table->arena, &hosts));
 }

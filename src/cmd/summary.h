@@ -1,6 +1,7 @@
-/* What --json prints of a run, and of processes. */
+/* A run, or processes, as JSON or as a row of a table. */
 #pragma once
 
+#include "digest/gauges.h"
 #include "store/json.h"
 #include "store/rundir.h"
 #include "visit/roll.h"
@@ -12,3 +13,9 @@ int summary_exit_code(const struct state *state);
 
 /* Those that are shown, or only those that are doomed. */
 json_t *summary_processes(const struct roll *roll, bool doomed);
+
+/* From the end of each log only. */
+void summary_read_gauges(struct gauges *gauges, const struct rundir *dir);
+
+#define SUMMARY_HEADER "RUN STATE EXIT STARTED TIME TASKS RESTARTS HOSTS"
+void summary_add_row(struct table *table, const struct state *state);

@@ -31,6 +31,7 @@ static bool plan_survey(struct run *probe, const struct run *run,
     experiment->words = experiment->notices = role.args = (strings){0};
     experiment->on_event = experiment->log_dir = role.on = role.script = NULL;
     experiment->stall_timeout = 0;
+    experiment->stacks = false;
     experiment->time_limit = LONGEST_MS;
     experiment->on_host_lost = LOST_STOP;
     if (question->bare)

@@ -1,6 +1,8 @@
 /* Prints the logs of several tasks to standard output: whole lines, in order of time. */
 #pragma once
 
+#include "digest/merger.h"
+#include "insight/fold.h"
 #include "insight/printer.h"
 #include "store/log.h"
 #include "store/rundir.h"
@@ -9,7 +11,7 @@ struct tail_options {
     const bool *chosen;
     int attempt;   /* or LOG_ALL_ATTEMPTS */
     int64_t lines; /* only the last so many of each, or -1 */
-    bool raw, timestamps;
+    bool raw, timestamps, fold;
 
     /* If set, is called when a signal interrupts a write. False drops the output from then on. */
     bool (*interrupted)(void *context);
@@ -19,17 +21,16 @@ struct tail_options {
 struct tail {
     const struct rundir *dir;
     struct tail_options options;
-    VEC(struct source *) sources;
-    bool verbatim; /* one log, byte for byte */
+    struct merger merger;
+    struct fold fold;
+    bool live,
+        unfinished_shown; /* one task has the terminal, so its bars and prompts can be shown */
     struct buf out;
     bool discarding;
     int error; /* the errno with which writing failed */
 };
 
 void tail_open(struct tail *tail, const struct rundir *dir, const struct tail_options *options);
-
-/* Stops at what the logs hold now, however fast they grow. */
-void tail_limit(struct tail *tail);
 
 /* Prints some of what is new, and returns whether that was all. */
 bool tail_print(struct tail *tail);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cmd/prompt.h"
 #include "cmd/say.h"
+#include "insight/why.h"
 #include "insight/words.h"
 #include "store/home.h"
 
@@ -157,7 +158,9 @@ bool *watch_select(struct watch *watch, struct arena *arena, const char *list)
 int watch_conclude(const struct watch *watch)
 {
     struct arena arena = {0};
-    say("%s", words_outcome(&arena, watch->state));
+    const struct state *state = watch->state;
+    say("%s\n%s", words_outcome(&arena, state),
+        state->blamed ? why_details(&arena, state->run, &state->blame, WHY_USUAL) : "");
     arena_free(&arena);
     return watch->state->outcome.code;
 }

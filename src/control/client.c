@@ -36,6 +36,11 @@ static void send_now(int fd, const struct request *request)
     buf_free(&line);
 }
 
+void control_tell(const struct control *control, const struct request *request)
+{
+    send_now(control->fd, request);
+}
+
 void control_listen(struct control *control, bool listening)
 {
     control->listening = listening;

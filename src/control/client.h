@@ -35,6 +35,9 @@ void control_free(struct control *control);
 /* One at a time: `answered` is set when `reply` is there. */
 void control_ask(struct control *control, const struct request *request);
 
+/* For a request that gets no reply. It is lost if the supervisor is away. */
+void control_tell(const struct control *control, const struct request *request);
+
 /* Whether questions that come up in logging in are to be sent here. */
 void control_listen(struct control *control, bool listening);
 void control_answer(struct control *control, const char *text);

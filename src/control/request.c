@@ -12,8 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const request_names[] = {"kill",   "restart", "signal", "quit",
-                                            "listen", "answer",  "ask",    NULL};
+static const char *const request_names[] = {"kill", "restart", "signal", "quit",   "stacks", "send",
+                                            "keys", "sample",  "listen", "answer", "ask",    NULL};
 
 static void add_line(struct buf *out, json_t *object)
 {
@@ -36,11 +36,12 @@ static json_t *any_text(const char *text)
 
 void request_encode(struct buf *out, const struct request *request)
 {
-    add_line(out, json_pack("{ss so* sb si si si si sb sb so*}", "do", request_names[request->type],
-                            "tasks", request->tasks ? any_text(request->tasks) : NULL, "now",
-                            request->now, "code", request->code, "signal", request->signal, "host",
-                            request->host, "ssh", request->ssh, "on_the_way", request->on_the_way,
-                            "secret", request->secret, "text",
+    add_line(out, json_pack("{ss so* sb si si si si si si sb sb so*}", "do",
+                            request_names[request->type], "tasks",
+                            request->tasks ? any_text(request->tasks) : NULL, "now", request->now,
+                            "code", request->code, "signal", request->signal, "rows", request->rows,
+                            "columns", request->columns, "host", request->host, "ssh", request->ssh,
+                            "on_the_way", request->on_the_way, "secret", request->secret, "text",
                             request->text ? any_text(request->text) : NULL));
 }
 
@@ -50,8 +51,9 @@ bool request_decode(struct arena *arena, const char *line, struct request *reque
     int now = 0, on_the_way = 0, secret = 0;
     *request = (struct request){0};
     json_t *object = json_loads(line, 0, NULL);
-    bool ok = json_unpack(object, "{ss s?s s?b s?i s?i s?i s?i s?b s?b s?s}", "do", &name, "tasks",
-                          &tasks, "now", &now, "code", &request->code, "signal", &request->signal,
+    bool ok = json_unpack(object, "{ss s?s s?b s?i s?i s?i s?i s?i s?i s?b s?b s?s}", "do", &name,
+                          "tasks", &tasks, "now", &now, "code", &request->code, "signal",
+                          &request->signal, "rows", &request->rows, "columns", &request->columns,
                           "host", &request->host, "ssh", &request->ssh, "on_the_way", &on_the_way,
                           "secret", &secret, "text", &text) == 0;
     request->type = text_index(request_names, name);

@@ -21,6 +21,12 @@ enum request_type {
     REQUEST_RESTART,
     REQUEST_SIGNAL,
     REQUEST_QUIT,
+    REQUEST_STACKS, /* they come as events */
+    REQUEST_SEND,   /* `text` is typed into all the tasks, or into none */
+
+    /* From the TUI, with no reply: */
+    REQUEST_KEYS,   /* `text` is typed; with none, the terminals take `rows` and `columns` */
+    REQUEST_SAMPLE, /* of the usage, which comes in the run directory */
 
     /* Logging in. These two get no reply: */
     REQUEST_LISTEN, /* `now` says whether this viewer can put questions to a person */
@@ -37,6 +43,8 @@ struct request {
     int code;          /* what a killed run exits with */
     int signal;
     const char *text;
+
+    int rows, columns;
 
     /* Of REQUEST_ASK. */
     int host, ssh;   /* the pid that asks */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const kind_names[] = {"foreign", "live", "stale", "orphan"};
+const char *const kind_names[] = {"foreign", "live", "stale", "orphan", NULL};
 
 void census_add(struct census *census, const struct sighting *seen)
 {

@@ -101,3 +101,22 @@ void printer_finish(struct printer *printer)
     buf_free(&printer->rendered);
     printer->mid_line = false;
 }
+
+void printer_peek(const struct printer *printer, struct buf *out)
+{
+    const struct lines *lines = &printer->lines;
+    int count = lines_count(lines);
+    if (printer->plain.len && is_plain(printer->plain.data, printer->plain.len))
+        buf_add(out, printer->plain.data, printer->plain.len);
+    else if (count && lines->rows.at[count - 1].changed)
+        row_print(&lines->rows.at[count - 1], false, out);
+}
+
+void printer_label(struct buf *out, const char *label, int colour)
+{
+    static const char *const openings[] = {"\033[36m[", "\033[32m[", "\033[33m[", "\033[35m[",
+                                           "\033[34m["};
+    buf_puts(out, colour < 0 ? "[" : openings[colour % COUNT(openings)]);
+    buf_puts(out, label);
+    buf_puts(out, colour < 0 ? "] " : "]\033[0m ");
+}

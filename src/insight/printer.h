@@ -19,3 +19,9 @@ void printer_feed(struct printer *printer, const char *bytes, size_t len);
 
 /* Prints what is unfinished. This also frees all memory, and the printer can be used again. */
 void printer_finish(struct printer *printer);
+
+/* Appends the line that is unfinished, with no colours. */
+void printer_peek(const struct printer *printer, struct buf *out);
+
+/* Appends "[worker.3] ", in one of a few colours unless `colour` is -1. */
+void printer_label(struct buf *out, const char *label, int colour);

@@ -17,6 +17,8 @@ const char *words_ending(struct arena *arena, const struct task_state *task)
     switch (task->reason) {
     case REASON_SIGNAL:
         return arena_strdup(arena, signal_name(task->code - 128).text);
+    case REASON_OOM:
+        return "out of memory";
     case REASON_STOPPED:
         return "stopped";
     case REASON_TIME_LIMIT:
@@ -38,6 +40,8 @@ const char *words_failure(struct arena *arena, const struct state *state, int in
     const char *what = arena_printf(arena, "exited with code %d", task->code);
     if (task->reason == REASON_SIGNAL)
         what = arena_printf(arena, "was killed by %s", words_ending(arena, task));
+    else if (task->reason == REASON_OOM)
+        what = "was killed by the kernel, which had run out of memory";
     else if (task->reason == REASON_HOST_LOST)
         what = "was lost when its host restarted";
     else if (task->reason == REASON_START)
@@ -47,13 +51,22 @@ const char *words_failure(struct arena *arena, const struct state *state, int in
                         task->trouble ? task->trouble : "");
 }
 
+const char *words_blame(struct arena *arena, const struct state *state, const struct event *blame)
+{
+    if (blame->reason != REASON_STALL)
+        return blame->detail;
+    return arena_printf(arena, "no task printed anything for %s (stall_timeout)%s%s",
+                        duration_words(state->run->experiment.stall_timeout).text,
+                        blame->detail ? "\n" : "", blame->detail ? blame->detail : "");
+}
+
 const char *words_cause(struct arena *arena, const struct state *state)
 {
     const struct outcome *outcome = &state->outcome;
     const struct experiment *experiment = &state->run->experiment;
-    if (outcome->reason == REASON_STALL)
-        return arena_printf(arena, "no task printed anything for %s (stall_timeout)",
-                            duration_words(experiment->stall_timeout).text);
+    if (state->blamed || outcome->reason == REASON_STALL)
+        return words_blame(arena, state,
+                           state->blamed ? &state->blame : &(struct event){.reason = REASON_STALL});
     if (outcome->reason == REASON_TIME_LIMIT)
         return arena_printf(arena, "the time_limit of %s was reached",
                             duration_words(experiment->time_limit).text);
@@ -83,7 +96,8 @@ const char *words_outcome(struct arena *arena, const struct state *state)
                    outcome->status == STATUS_KILLED ? "was killed" : status_names[outcome->status],
                    duration_clock(run_duration(state, 0)).text);
     if (cause)
-        buf_printf(&out, ":%c%s", strchr(cause, '\n') ? '\n' : ' ', cause);
+        buf_printf(&out, ":%c%s",
+                   strchr(cause, '\n') && outcome->reason != REASON_STALL ? '\n' : ' ', cause);
     if (leftovers)
         buf_printf(&out, "\n%s", leftovers);
     return buf_finish(&out, arena);
@@ -148,7 +162,13 @@ static const char *about_task(struct arena *arena, const struct state *state,
 
 const char *words_event(struct arena *arena, const struct state *state, const struct event *event)
 {
-    const char *cause = event->type == EVENT_RESTART ? words_cause(arena, state) : NULL;
+    /* The first task to exit may be a victim, so that news waits for the blame. */
+    bool weighed = event->type == EVENT_RESTART && event->automatic && event->host < 0;
+    bool restarts =
+        event->type == EVENT_RESTART || (event->type == EVENT_BLAME && state->goal == GOAL_RESTART);
+    const char *cause = restarts ? words_cause(arena, state) : NULL;
+    if (weighed)
+        return NULL;
     if (event->type == EVENT_NOTICE)
         return arena_strdup(arena, event->text);
     if (cause)
@@ -194,4 +214,29 @@ int64_t run_duration(const struct state *state, int64_t now)
 int64_t task_duration(const struct task_state *task, int64_t now)
 {
     return task->phase == PHASE_NONE ? 0 : (task->exited ? task->exited : now) - task->started;
+}
+
+const char *words_advance(struct arena *arena, const struct vitals *vitals)
+{
+    int64_t left = vitals_time_left(vitals);
+    if (!vitals->progress.total)
+        return "";
+    const char *percent =
+        arena_printf(arena, "%d%%", (int)(vitals->progress.done / vitals->progress.total * 100));
+    return left < 0 ? percent
+                    : arena_printf(arena, "%s, %s left", percent, duration_clock(left).text);
+}
+
+const char *words_vitals(struct arena *arena, const struct vitals *vitals, enum alert alert)
+{
+    const struct series *headline = vitals_headline(vitals);
+    strings parts = {0};
+    if (alert)
+        vec_push(arena, &parts, alert == ALERT_PROMPT ? "waiting at a prompt" : alert_names[alert]);
+    if (headline)
+        vec_push(arena, &parts,
+                 arena_printf(arena, "%s %s", headline->name, metric_words(headline->last).text));
+    if (vitals->progress.total)
+        vec_push(arena, &parts, words_advance(arena, vitals));
+    return text_join(arena, &parts, "; ");
 }

@@ -1,6 +1,8 @@
 /* A run's state in words, the same in the TUI and on the command line. */
 #pragma once
 
+#include "insight/alerts.h"
+#include "insight/vitals.h"
 #include "model/state.h"
 
 /* "exit 1", "SIGKILL", "host restarted": how the latest attempt ended. Empty if it has not. */
@@ -8,6 +10,9 @@ const char *words_ending(struct arena *arena, const struct task_state *task);
 
 /* "worker.2 on node3 exited with code 1" */
 const char *words_failure(struct arena *arena, const struct state *state, int index);
+
+/* The same as an EVENT_BLAME has it. A stall takes two lines. */
+const char *words_blame(struct arena *arena, const struct state *state, const struct event *blame);
 
 /* Why the run is ending or restarting, perhaps on several lines. NULL if nothing went wrong. */
 const char *words_cause(struct arena *arena, const struct state *state);
@@ -28,3 +33,9 @@ const char *words_leftovers(struct arena *arena, const struct state *state);
 /* How long the run, or the task's latest attempt, has been going or went on for. */
 int64_t run_duration(const struct state *state, int64_t now);
 int64_t task_duration(const struct task_state *task, int64_t now);
+
+/* "41%, 0:59 left", or "" */
+const char *words_advance(struct arena *arena, const struct vitals *vitals);
+
+/* "silent; loss 0.31; 41%, 0:59 left", with whichever parts are known. */
+const char *words_vitals(struct arena *arena, const struct vitals *vitals, enum alert alert);

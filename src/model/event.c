@@ -11,8 +11,8 @@ const char *const host_status_names[] = {
 };
 
 const char *const reason_names[] = {
-    "none",       "exit",      "signal", "stopped",  "stall",
-    "time-limit", "host-lost", "start",  "vanished", NULL,
+    "none",      "exit",  "signal", "stopped",  "stall", "time-limit",
+    "host-lost", "start", "oom",    "vanished", NULL,
 };
 
 const char *const event_names[] = {
@@ -42,5 +42,7 @@ const char *const event_names[] = {
     [EVENT_END] = "end",
     [EVENT_RELEASED] = "released",
     [EVENT_CEDED] = "ceded",
+    [EVENT_STACK] = "stack",
+    [EVENT_BLAME] = "blame",
     [EVENT_UNKNOWN] = NULL,
 };

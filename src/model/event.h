@@ -27,6 +27,7 @@ enum reason {
     REASON_TIME_LIMIT,
     REASON_HOST_LOST,
     REASON_START,
+    REASON_OOM,
     REASON_VANISHED, /* adopted, so only its parent knows how */
 };
 
@@ -58,7 +59,9 @@ enum event_type {
     EVENT_END,        /* status, code, reason, task, host, text */
     EVENT_RELEASED,   /* host: nothing of the run is left there */
     EVENT_CEDED,      /* epoch, text: the machine that has taken the run over */
-    EVENT_UNKNOWN,    /* written by a later version */
+    EVENT_STACK,      /* task, text; with no text, the same as that of task `code` */
+    EVENT_BLAME, /* task, host, reason, code, detail: in one line, text: an excerpt; and its own */
+    EVENT_UNKNOWN, /* written by a later version */
 };
 
 struct event {
@@ -70,6 +73,7 @@ struct event {
     int64_t due, pause, bytes;
     bool now, automatic, again;
     const char *text, *detail;
+    const char *error, *hint, *stacks, *victims; /* of a blame; the last is as in "0,1,3" */
 };
 
 #define RUN_EVENT(kind, ...) ((struct event){kind, -1, -1, __VA_ARGS__})

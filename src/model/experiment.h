@@ -79,9 +79,9 @@ struct experiment {
     const char *name, *launcher, *framework;
     const char *hostfile, *host_list, *exclude;
     const char *interface, *forward, *on_event, *node_dir, *log_dir;
-    const char *sync, *sync_exclude, *clean;
+    const char *sync, *sync_exclude, *clean, *metrics;
     int64_t sync_limit;
-    bool activate;
+    bool activate, stacks;
     int hostfile_format, master_port, max_restarts, on_host_lost;
     int64_t grace, host_timeout, stall_timeout, time_limit, spool_limit; /* 0 is off */
     struct ssh_options ssh;

@@ -34,6 +34,8 @@ const struct key keys[] = {
     {"stall_timeout", 0, RUN(stall_timeout), KEY_DURATION, "TIME", NULL, "fail when no task has printed for this long"},
     {"time_limit", 0, RUN(time_limit), KEY_DURATION, "TIME", NULL, "fail when the run has taken this long"},
     {"on_event", 0, RUN(on_event), KEY_SHELL, "COMMAND", NULL, "run here at an end, restart or stall"},
+    {"metrics", 0, RUN(metrics), KEY_SHELL, "'NAME PATTERN'", NULL, "read this number from the logs too"},
+    {"stacks", 0, RUN(stacks), KEY_BOOL, "yes|no", "yes", "arm faulthandler in Python, for rankmux stacks"},
     {"node_dir", 0, RUN(node_dir), KEY_TEXT, "DIR", NULL, "where agents keep their files"},
     {"log_dir", 0, RUN(log_dir), KEY_PATH, "DIR", NULL, "another place for the logs"},
     {"spool_limit", 0, RUN(spool_limit), KEY_SIZE, "SIZE", "1G", "unfetched output that a host holds", 1 << 20},

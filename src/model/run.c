@@ -1,6 +1,7 @@
 #include "model/run.h"
 
 #include "base/clock.h"
+#include "base/hostlist.h"
 #include "base/text.h"
 
 #include <sys/random.h>
@@ -50,4 +51,12 @@ uint64_t run_random(void)
     if (getrandom(&bits, sizeof bits, 0) != sizeof bits)
         bits = (uint64_t)clock_wall() << 22 ^ (uint64_t)getpid();
     return bits;
+}
+
+const char *run_name_tasks(struct arena *arena, const struct run *run, const ints *tasks)
+{
+    strings names = {0};
+    vec_each(task, tasks)
+        vec_push(arena, &names, run->tasks.at[*task].name);
+    return hostlist_fold(arena, &names);
 }

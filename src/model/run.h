@@ -38,6 +38,9 @@ bool run_is_adopted(const struct run *run);
  */
 bool run_leave_machine(struct run *run);
 
+/* "worker.[0-2,5]" */
+const char *run_name_tasks(struct arena *arena, const struct run *run, const ints *tasks);
+
 /* For ids. */
 uint64_t run_random(void);
 

@@ -26,6 +26,7 @@ void state_free(struct state *state)
         free(state->tasks[i].workspace);
         free(state->tasks[i].trouble);
         free(state->tasks[i].source);
+        free(state->tasks[i].stack);
     }
     for (int i = 0; state->run && i < state->run->experiment.hosts.len; i++) {
         free(state->hosts[i].detail);
@@ -42,6 +43,7 @@ void state_free(struct state *state)
     free(state->timestamp);
     free(state->sync_target);
     free(state->outcome.text);
+    arena_free(&state->blame_texts);
     *state = (struct state){0};
 }
 
@@ -69,6 +71,7 @@ static void new_round(struct state *state, const struct event *event)
 {
     state->restarts += state->round > 0;
     state->round++;
+    state->blamed = false;
     state->goal = GOAL_RUN;
     state->awaited = state->run->tasks.len;
     replace_string(&state->timestamp, event->text);
@@ -91,6 +94,22 @@ static void set_outcome(struct state *state, const struct event *event)
     replace_string(&state->outcome.text, event->text);
 }
 
+static void take_blame(struct state *state, const struct event *event)
+{
+    struct event *blame = &state->blame;
+    const char **texts[] = {&blame->text, &blame->detail, &blame->error,
+                            &blame->hint, &blame->stacks, &blame->victims};
+    arena_free(&state->blame_texts);
+    *blame = *event;
+    for (int i = 0; i < COUNT(texts); i++)
+        *texts[i] = arena_strdup(&state->blame_texts, *texts[i]);
+    state->blame_round = state->round;
+    state->blamed = state->goal != GOAL_RUN;
+    if (state->blamed)
+        state->outcome = (struct outcome){state->outcome.status, event->code, event->reason,
+                                          event->task,           -1,          state->outcome.text};
+}
+
 static void cede(struct state *state, const struct event *event)
 {
     set_outcome(state, &RUN_EVENT(EVENT_END, .status = STATUS_ENDED, .code = EXIT_CANNOT));
@@ -111,6 +130,7 @@ static void cede(struct state *state, const struct event *event)
 
 static void set_goal(struct state *state, enum goal goal, const struct event *event)
 {
+    state->blamed &= state->goal == GOAL_END && goal == GOAL_END;
     state->goal = goal;
     state->stop_due = event->due;
     state->stop_now = event->now;
@@ -204,6 +224,7 @@ static void start_attempt(struct state *state, struct task_state *task, int64_t 
     task->stuck = task->rebooted = task->judged = task->wanted = task->dropped = false;
     task->started = time;
     task->exited = 0;
+    replace_string(&task->stack, NULL);
     replace_string(&task->trouble, NULL);
     state->hosts[task->host].occupied = true;
     state->launched_round = state->round;
@@ -286,6 +307,14 @@ static void apply_to_task(struct state *state, struct task_state *task, const st
         order_stop(task, event);
         state->restarts++;
         break;
+    case EVENT_STACK:
+        if (event->text ||
+            (event->code < state->run->tasks.len && &state->tasks[event->code] != task))
+            replace_string(&task->stack,
+                           event->text ? event->text : state->tasks[event->code].stack);
+        task->stack_time = event->time;
+        task->stacks_taken++;
+        break;
     case EVENT_TOLERATE:
         task->judged = true;
         break;
@@ -308,6 +337,9 @@ bool state_apply(struct state *state, const struct event *event)
         break;
     case EVENT_CEDED:
         cede(state, event);
+        break;
+    case EVENT_BLAME:
+        take_blame(state, event);
         break;
     case EVENT_ROUND:
         new_round(state, event);
@@ -405,4 +437,13 @@ int state_output_owner(const struct state *state, int task)
         if (state->tasks[i].host == own->host && text_equal(state->tasks[i].source, own->source))
             return i;
     return task;
+}
+
+const char *state_refuses_typing(const struct state *state, int task)
+{
+    if (run_is_adopted(state->run))
+        return "was adopted, and its input is not rankmux's";
+    if (!run_role(state->run, task)->tty)
+        return "has no terminal (tty = no)";
+    return state->tasks[task].phase == PHASE_RUNNING ? NULL : "is not running";
 }

@@ -37,6 +37,10 @@ struct task_state {
     int64_t due;
     bool dropped; /* the user killed it */
     int retries;  /* automatic ones */
+    char *stack;  /* the latest of this attempt, as insight/stacks.h has them; or NULL */
+    int64_t stack_time;
+    int stacks_taken;
+
     int64_t lost_bytes;
     int64_t backlog; /* output that was still on its host when it was gone; 0 once closed */
 };
@@ -78,6 +82,10 @@ struct state {
     int64_t stop_due, pause; /* for a goal other than GOAL_RUN */
     bool stop_now;
     struct outcome outcome; /* intended, or final once `ended` */
+    struct event blame;     /* the latest, with its texts in `blame_texts` */
+    struct arena blame_texts;
+    int blame_round; /* 0 if there has been none */
+    bool blamed;     /* it is about the present outcome */
 
     int round;                         /* from 1; 0 before the first */
     int launched_round, running_round; /* the latest in which some task, and every task, started */
@@ -115,6 +123,9 @@ bool state_at_rest(const struct state *state);
 
 /* Whether the supervisor belongs on this machine. From any other, a live run is read-only. */
 bool state_is_ours(const struct state *state);
+
+/* Why nothing can be typed into a task, as in "is not running"; NULL if it can. */
+const char *state_refuses_typing(const struct state *state, int task);
 
 /* The first task whose log has the same output, as adopted ranks that write to one file do. */
 int state_output_owner(const struct state *state, int task);

@@ -42,6 +42,10 @@ static const struct field {
     {FIELD(again), FLAG},
     {FIELD(text), TEXT},
     {FIELD(detail), TEXT},
+    {FIELD(error), TEXT},
+    {FIELD(hint), TEXT},
+    {FIELD(stacks), TEXT},
+    {FIELD(victims), TEXT},
 };
 
 static json_t *encode_field(const struct field *field, const void *at)

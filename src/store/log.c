@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(struct mark) == 40 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -70,6 +71,17 @@ int64_t log_find_mark(struct log *log, int64_t position, int attempt)
             high = middle;
     }
     return low;
+}
+
+int64_t log_line_end(const struct log *log, int64_t position)
+{
+    char chunk[CHUNK / 4];
+    for (ssize_t got; (got = pread(log->fd, chunk, sizeof chunk, position)) > 0; position += got) {
+        const char *newline = memchr(chunk, '\n', (size_t)got);
+        if (newline)
+            return position + (newline - chunk) + 1;
+    }
+    return position;
 }
 
 int64_t log_lines_back(const struct log *log, int64_t floor, int64_t end, int64_t count)
@@ -208,4 +220,18 @@ bool log_skip(struct log_writer *writer, int64_t lost)
                                           .lost = lost,
                                           .attempt = writer->last.attempt,
                                           .kind = MARK_GAP});
+}
+
+int64_t log_time_at(struct log *log, int64_t position)
+{
+    struct mark mark;
+    return log_read_mark(log, log_find_mark(log, position + 1, LOG_ALL_ATTEMPTS) - 1, &mark)
+               ? mark.time
+               : 0;
+}
+
+void log_begin_scratch(struct log_writer *writer)
+{
+    *writer = (struct log_writer){{xstrdup(""), xstrdup(""), memfd_create("log", MFD_CLOEXEC),
+                                   memfd_create("index", MFD_CLOEXEC)}};
 }

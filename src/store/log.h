@@ -37,6 +37,12 @@ bool log_read_mark(const struct log *log, int64_t index, struct mark *mark);
 /* The first mark that is at `position` or later, and of `attempt` or a later one. */
 int64_t log_find_mark(struct log *log, int64_t position, int attempt);
 
+/* When the byte at `position` was written; 0 if that is not known. */
+int64_t log_time_at(struct log *log, int64_t position);
+
+/* Where the line after the one at `position` starts. */
+int64_t log_line_end(const struct log *log, int64_t position);
+
 /* Where the last `count` lines before `end` start, but not before `floor`. */
 int64_t log_lines_back(const struct log *log, int64_t floor, int64_t end, int64_t count);
 
@@ -78,3 +84,6 @@ struct log_writer {
 bool log_begin(struct log_writer *writer, int attempt, int64_t time);
 bool log_append(struct log_writer *writer, int64_t time, const char *bytes, size_t len);
 bool log_skip(struct log_writer *writer, int64_t lost);
+
+/* Begins a log that has no name and lives in memory, for text that is made from other logs. */
+void log_begin_scratch(struct log_writer *writer);

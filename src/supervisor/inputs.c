@@ -119,7 +119,9 @@ static struct event exit_of(int index, const struct task_state *task,
 {
     struct event event = TASK_EVENT(EVENT_EXITED, index, .code = report->code,
                                     .due = GREATER(report->exited, task->started),
-                                    .reason = report->signal ? REASON_SIGNAL : REASON_EXIT);
+                                    .reason = report->oom      ? REASON_OOM
+                                              : report->signal ? REASON_SIGNAL
+                                                               : REASON_EXIT);
     if (report->ending == WIRE_NOT_STARTED) {
         event.reason = REASON_START;
         event.code = EXIT_CANNOT;
@@ -167,6 +169,16 @@ static void hear_report(struct machine *m, int index, const struct wire_report *
         machine_record(m, TASK_EVENT(EVENT_GONE, index, .bytes = report->written));
 }
 
+/* Most tasks are where some other is, and that is not stored twice. */
+static void hear_stack(struct machine *m, int index, const char *stack)
+{
+    int same = 0, count = m->state->run->tasks.len;
+    while (same < count && !text_equal(m->state->tasks[same].stack, stack))
+        same++;
+    machine_record(m, TASK_EVENT(EVENT_STACK, index, .code = same % count,
+                                 .text = same < count ? NULL : stack));
+}
+
 bool machine_is_current(const struct machine *m, int host, const struct message *message)
 {
     if (!is_on(m, message->task, host))
@@ -202,6 +214,8 @@ void machine_hear(struct machine *m, int host, const struct message *message)
         hear_prepared(m, host, &message->prepared);
     } else if (message->type == MSG_REPORT && current) {
         hear_report(m, message->task, &message->report);
+    } else if (message->type == MSG_STACK && current) {
+        hear_stack(m, message->task, message->stack);
     } else if (message->type == MSG_GAP && current) {
         machine_record(m, TASK_EVENT(EVENT_GAP, message->task,
                                      .bytes = message->span.end - message->span.offset));

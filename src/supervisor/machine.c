@@ -90,7 +90,7 @@ static void stop_everything(struct machine *m)
 {
     const struct state *state = m->state;
     enum stop wanted = state->stop_now ? STOP_NOW : STOP_GRACEFUL;
-    if (!machine_due(m, state->stop_due))
+    if (!machine_due(m, GREATER(state->stop_due, m->hold)))
         return;
     for (int i = 0; i < state->run->tasks.len; i++)
         if (task_alive(&state->tasks[i]) && state->tasks[i].stop < wanted)
@@ -110,12 +110,23 @@ static bool is_settled(const struct machine *m, int index)
            (contact->open_tasks ? host->status == HOST_LOST : host_is_down(host));
 }
 
+static void diagnose(struct machine *m)
+{
+    struct arena arena = {0};
+    struct event blame;
+    if (m->diagnose && !m->state->blamed && m->diagnose(m->owner, &arena, &blame))
+        machine_record(m, blame);
+    arena_free(&arena);
+}
+
 static void wind_down(struct machine *m)
 {
     const struct state *state = m->state;
     stop_everything(m);
     int open = count_open_tasks(m);
     if (state->goal == GOAL_RESTART) {
+        if (open == 0)
+            diagnose(m);
         if (open == 0 && machine_due(m, state->stop_due + state->pause))
             begin_round(m);
         return;
@@ -123,8 +134,10 @@ static void wind_down(struct machine *m)
     for (int i = 0; i < state->run->experiment.hosts.len; i++)
         if (!is_settled(m, i))
             return;
-    if (!state->ended && (open == 0 || machine_due(m, state->stop_due)))
-        machine_record(m, policy_verdict(m));
+    if (state->ended || (open && !machine_due(m, state->stop_due)))
+        return;
+    diagnose(m);
+    machine_record(m, policy_verdict(m));
 }
 
 /* Returns whether every host is ready. */
@@ -168,6 +181,8 @@ static void start_tasks(struct machine *m)
             continue;
         if (state->launched_round == 0)
             pass_on_notices(m);
+        if (task_failed(task) && task->round == state->round)
+            diagnose(m);
         m->last_output = m->now;
         machine_record(m, TASK_EVENT(EVENT_START, i, .code = 0));
     }

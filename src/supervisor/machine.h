@@ -50,12 +50,15 @@ struct machine {
     struct state *state;
     int64_t now;
     void (*record)(void *owner, const struct event *event); /* just before it is applied */
+    /* If set, may give an EVENT_BLAME for what has failed, once the logs are complete. */
+    bool (*diagnose)(void *owner, struct arena *arena, struct event *blame);
     void *owner;
 
     VEC(struct order) orders; /* for the caller to empty */
     int64_t wake;             /* when the next step is due if nothing happens */
     bool unrecorded;          /* for the caller to set while events cannot be stored */
     int64_t last_output;      /* for the caller to set */
+    int64_t hold;             /* for the caller to set: until when a stop of all is to wait */
 
     struct contact *contacts;
     struct told *told;

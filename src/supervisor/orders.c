@@ -1,10 +1,13 @@
 /* The machine's orders, as frames. */
 #include "supervisor/parts.h"
 
+#include "base/embed.h"
 #include "base/text.h"
 #include "plan/recipe.h"
 
 #include <signal.h>
+
+EMBED(stack_hook, SHARE_PATH "/stackhook.py");
 
 enum { USUAL_MASTER_PORT = 29500 };
 
@@ -56,6 +59,8 @@ static void send_launch(struct supervisor *s, int type, int index, int attempt)
                               .launch = orders_launch(&arena, s, index, attempt)};
     if (type == MSG_START) {
         message.launch.file = run_role(state->run, index)->script_text;
+        message.launch.hook =
+            experiment->stacks ? arena_copy(&arena, stack_hook, EMBEDDED_SIZE(stack_hook)) : NULL;
         message.launch.offset = intake_resume(s, index);
         if (experiment->time_limit)
             message.launch.time_left =

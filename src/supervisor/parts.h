@@ -16,6 +16,7 @@ struct intake {
     bool syncing, ended;   /* `ended`: all of the attempt is in the log, if not yet on the disk */
     int64_t refused_since; /* when the disk first refused it, or 0 */
     bool paused;
+    bool stack_awaited;
     int64_t written; /* by the task, as last reported */
 };
 
@@ -48,7 +49,7 @@ struct supervisor {
     struct intake *intakes;
     VEC(const char *) hooks; /* events for on_event, once they are stored */
 
-    int64_t clock_base;
+    int64_t clock_base, sampled;
     bool must_step, must_wake, quitting;
     uv_prepare_t turn;
     uv_timer_t timer, disk_timer;
@@ -99,3 +100,15 @@ void replica_greet(struct supervisor *s, int host);
 
 /* Call before the orders are carried out. Returns when it is due again. */
 int64_t replica_step(struct supervisor *s);
+
+/* `chosen` has a flag for each task, or is NULL for all. */
+bool probes_stacks(struct supervisor *s, const bool *chosen, struct error *err);
+bool probes_type(struct supervisor *s, const bool *chosen, const struct request *request,
+                 struct error *err);
+
+/* At a decision to stop all: for a failure, holds that up until the stacks are in, or overdue. */
+void probes_before_stop(struct supervisor *s, const struct event *decision);
+void probes_step(struct supervisor *s);
+
+void probes_sample(struct supervisor *s);
+void probes_hear_usage(struct supervisor *s, int host, const struct message *message);

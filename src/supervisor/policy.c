@@ -253,7 +253,7 @@ struct event policy_verdict(const struct machine *m)
                         .code = outcome->code,
                         .reason = outcome->reason,
                         .text = outcome->text};
-    int first = outcome->task >= 0 ? first_failure(state, true) : -1;
+    int first = outcome->task >= 0 && !state->blamed ? first_failure(state, true) : -1;
     if (first >= 0) /* news of an earlier failure may have come since */
         end = failure_of(state, first);
     end.type = EVENT_END;

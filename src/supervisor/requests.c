@@ -24,6 +24,10 @@ static void command(struct supervisor *s, const struct request *request, struct 
         reply->code = EXIT_USAGE;
     else if (request->type == REQUEST_KILL)
         reply->code = machine_kill(m, chosen, request->now, request->code, err) ? 0 : EXIT_CANNOT;
+    else if (request->type == REQUEST_STACKS)
+        reply->code = probes_stacks(s, chosen, err) ? 0 : EXIT_CANNOT;
+    else if (request->type == REQUEST_SEND || request->type == REQUEST_KEYS)
+        reply->code = probes_type(s, chosen, request, err) ? 0 : EXIT_CANNOT;
     else if (request->type == REQUEST_RESTART)
         reply->code = restart(s, chosen, err) ? 0 : EXIT_CANNOT;
     else
@@ -63,12 +67,16 @@ static bool serve(void *owner, uint64_t viewer, const struct request *request, s
     case REQUEST_ASK:
         reply->code = EXIT_CANNOT;
         return !take_question(s, viewer, request);
+    case REQUEST_SAMPLE:
+        supervisor_machine(s);
+        probes_sample(s);
+        return false;
     case REQUEST_QUIT:
         s->quitting = true;
         return true;
     default:
         command(s, request, reply);
-        return true;
+        return request->type != REQUEST_KEYS;
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "digest/diagnosis.h"
 #include "launcher/launcher.h"
 #include "supervisor/parts.h"
 
@@ -26,14 +27,29 @@ static void on_event(void *owner, const struct event *event)
 {
     struct supervisor *s = owner;
     journal_add(&s->journal, event);
+    if (event->type == EVENT_ENDING || event->type == EVENT_RESTART)
+        probes_before_stop(s, event);
     if (!s->dir->run.experiment.on_event)
         return;
     bool decision = event->type == EVENT_RESTART ||
                     (event->type == EVENT_ENDING && s->dir->state.goal != GOAL_END);
     if (decision && event->reason == REASON_STALL)
         vec_push(NULL, &s->hooks, "stall");
-    if (event->type == EVENT_RESTART || event->type == EVENT_RETRY || event->type == EVENT_END)
-        vec_push(NULL, &s->hooks, event->type == EVENT_END ? "end" : "restart");
+    /* A restart for a failure is told of once its cause is known. */
+    bool restart = event->type == EVENT_RETRY ||
+                   (event->type == EVENT_BLAME && s->dir->state.goal == GOAL_RESTART) ||
+                   (event->type == EVENT_RESTART && (!event->automatic || event->host >= 0));
+    if (restart || event->type == EVENT_END)
+        vec_push(NULL, &s->hooks, restart ? "restart" : "end");
+}
+
+static bool diagnose(void *owner, struct arena *arena, struct event *blame)
+{
+    const struct supervisor *s = owner;
+    bool possible = diagnosis_possible(&s->dir->state);
+    if (possible)
+        *blame = diagnosis_make(arena, s->dir);
+    return possible;
 }
 
 static void on_phase(void *owner, int host, const char *phase)
@@ -74,6 +90,12 @@ static void on_message(void *owner, int host, const struct message *message)
         supply_hear(s, host, message);
         return;
     }
+    if (message->type == MSG_USAGE) {
+        probes_hear_usage(s, host, message);
+        return;
+    }
+    if (message->type == MSG_STACK && current)
+        s->intakes[message->task].stack_awaited = false;
     struct message heard = *message;
     if (heard.type == MSG_REPORT && current) {
         struct intake *intake = &s->intakes[heard.task];
@@ -139,6 +161,7 @@ static void step(struct supervisor *s)
     s->must_step = false;
     s->must_wake = true;
     m->unrecorded = !journal_flush(&s->journal);
+    probes_step(s);
     machine_step(m);
     bool stored = journal_flush(&s->journal);
     int64_t replica_due = replica_step(s);
@@ -211,7 +234,8 @@ static bool start(struct supervisor *s, uv_loop_t *loop, struct error *err)
         return false;
     requests_start(s, loop);
     s->clock_base = clock_wall() - clock_steady();
-    s->machine = (struct machine){.state = &s->dir->state, .record = on_event, .owner = s};
+    s->machine = (struct machine){
+        .state = &s->dir->state, .record = on_event, .diagnose = diagnose, .owner = s};
     machine_start(supervisor_machine(s), getpid(), this_machine());
     s->fleet = fleet_new(
         &(struct fleet_config){loop, &run->experiment, run->id,

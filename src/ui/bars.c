@@ -6,11 +6,7 @@
 #include "insight/words.h"
 
 #include <stdio.h>
-
-static struct pen take_bottom(struct rect *area)
-{
-    return (struct pen){area->y + --area->height, area->x, area->x + area->width};
-}
+#include <string.h>
 
 static void write_counts(struct pen *pen, const struct state *state)
 {
@@ -47,29 +43,64 @@ static void write_page(struct pen *pen, const struct layout *layout)
         pen_write_right(pen, INK(CYAN, 0), text);
 }
 
-void header_draw(const struct screen *screen, struct pen pen)
+/* By name where there is room, else only the one on show is. */
+static void write_tabs(struct screen *screen, struct pen *pen, int room)
 {
+    int wanted = 0;
+    for (int i = 0; i < VIEW_COUNT; i++)
+        wanted += (int)strlen(views[i]->name) + 4;
+    for (int i = VIEW_COUNT - 1; i >= 0; i--) {
+        bool shown = screen->view == views[i];
+        int end = pen->end;
+        char text[24];
+        snprintf(text, sizeof text,
+                 shown || wanted <= room ? " %d %s "
+                 : i                     ? "%d "
+                                         : " %d ",
+                 i + 1, views[i]->name);
+        pen_write_right(pen, shown ? INK(CYAN, STYLE_REVERSE) : PLAIN(STYLE_DIM), text);
+        screen_hotspot(screen, (struct rect){pen->y, pen->end, 1, end - pen->end}, focus_view, i);
+    }
+}
+
+static void write_modes(struct screen *screen, struct pen *pen)
+{
+    char filter[32];
+    snprintf(filter, sizeof filter, " only %.*s ",
+             screen->filter.text ? (int)utf8_fit(screen->filter.text, 6) : 0,
+             screen->filter.text ? screen->filter.text : "");
+    if (screen->read_only)
+        pen_write_right(pen, INK(YELLOW, 0), " read-only ");
+    if (screen->filter.text)
+        pen_write_right(pen, INK(YELLOW, STYLE_REVERSE), filter);
+    if (screen->zoomed)
+        pen_write_right(pen, INK(CYAN, 0), " zoomed ");
+    else if (screen->view == &view_panes && !screen->sheet.kind)
+        write_page(pen, &screen->layout);
+}
+
+void header_draw(struct screen *screen, struct pen pen)
+{
+    enum { COUNTS_WIDTH = 44, SMALLEST_WITH_TABS = 78 };
     const struct state *state = screen->state;
     enum status status = state_status(state);
-
+    struct arena arena = {0};
     pen_printf(&pen, PLAIN(STYLE_BOLD | STYLE_REVERSE), " %s ", state->run->name);
     pen_printf(&pen, status_style(status), " %s",
                state->goal == GOAL_RESTART ? "restarting" : status_names[status]);
     if (state->began)
         pen_printf(&pen, PLAIN(0), " %s", duration_clock(run_duration(state, clock_wall())).text);
-    if (screen->read_only)
-        pen_write_right(&pen, INK(YELLOW, 0), " read-only ");
-    if (screen->zoomed)
-        pen_write_right(&pen, INK(CYAN, 0), " zoomed ");
-    else
-        write_page(&pen, &screen->layout);
+    if (pen.end >= SMALLEST_WITH_TABS)
+        write_tabs(screen, &pen, pen.end - pen.x - COUNTS_WIDTH);
+    write_modes(screen, &pen);
     write_counts(&pen, state);
-}
-
-static void write_key(struct pen *pen, const char *key, const char *label)
-{
-    pen_printf(pen, INK(CYAN, STYLE_BOLD), " %s", key);
-    pen_printf(pen, PLAIN(0), " %s ", label);
+    const char *advance =
+        status == STATUS_RUNNING
+            ? words_advance(&arena, &screen->gauges.vitals[run_leader(state->run)])
+            : "";
+    if (*advance && utf8_width(advance) + 3 <= pen.end - pen.x)
+        pen_printf(&pen, PLAIN(0), "  %s", advance);
+    arena_free(&arena);
 }
 
 static int key_width(const char *key, const char *label)
@@ -78,25 +109,42 @@ static int key_width(const char *key, const char *label)
 }
 
 /* The way out is always shown; the others as far as they fit. */
-static void draw_keys(const struct screen *screen, struct pen pen)
+static void draw_keys(struct screen *screen, struct pen pen)
 {
-    bool live = !screen->state->ended, controls = !screen->read_only;
+    const struct view *view = screen->view;
+    struct window *window = reading_window(screen);
+    bool live = !screen->state->ended, controls = !screen->read_only, panes = view == &view_panes;
+    bool restarts = controls && !run_is_adopted(&screen->dir->run);
     const char *leave = live ? "detach" : "quit";
     const struct key_help hints[] = {
         {"?", "help"},
-        {"G", screen->panes[screen_task(screen)].scrolled ? "follow" : NULL},
-        {"z", screen->zoomed ? "unzoom" : "zoom"},
-        {"r", controls && live ? "restart" : NULL},
-        {"R", controls ? "restart all" : NULL},
-        {"x", controls && live ? "kill" : NULL},
+        {"w", screen->state->blame_round ? "why" : NULL},
+        {"G", window && window_pane(window)->scrolled ? "follow" : NULL},
+        {"n", window && screen->search.needle.text ? "next" : NULL},
+        {"P", controls && view == &view_procs ? "end stale" : NULL},
+        {"h l", view == &view_table    ? "sort"
+                : view == &view_charts ? "metric"
+                                       : NULL},
+        {"o", view == &view_table ? "reverse" : NULL},
+        {"L", view == &view_charts ? "log" : NULL},
+        {"z", view == &view_merged || view == &view_procs ? NULL
+              : screen->zoomed                            ? "unzoom"
+                                                          : "zoom"},
+        {"/", window ? "search" : NULL},
+        {"R", restarts ? "restart all" : NULL},
         {"K", controls && live ? "kill all" : NULL},
-        {"PgUp", "scroll"},
+        {"i", restarts && live && panes ? "type" : NULL},
+        {"s", live ? "stacks" : NULL},
+        {"r", restarts && live && panes ? "restart" : NULL},
+        {"x", controls && live && panes ? "kill" : NULL},
+        {"P", controls && panes ? "end stale" : NULL},
+        {"&", window ? "filter" : NULL},
     };
     for (const struct key_help *hint = hints; hint < hints + COUNT(hints); hint++)
         if (hint->text &&
             pen.x + key_width(hint->keys, hint->text) + key_width("q", leave) <= pen.end)
-            write_key(&pen, hint->keys, hint->text);
-    write_key(&pen, "q", leave);
+            pen_write_key(&pen, hint->keys, hint->text);
+    pen_write_key(&pen, "q", leave);
 }
 
 /* The answers go on a line of their own where both do not fit on one. */
@@ -105,50 +153,57 @@ static void draw_question(const struct query *question, struct rect *area)
     int width = utf8_width(question->text) + 2 + key_width("n", "no");
     for (int i = 0; i < COUNT(question->choices) && question->choices[i].key; i++)
         width += key_width("y", question->choices[i].label);
-    struct pen pen = take_bottom(area),
-               above = width > area->width && area->height > 0 ? take_bottom(area) : pen;
+    struct pen pen = pen_take_bottom(area),
+               above = width > area->width && area->height > 0 ? pen_take_bottom(area) : pen;
     pen_printf(above.y < pen.y ? &above : &pen, INK(YELLOW, STYLE_BOLD | STYLE_REVERSE), " %s ",
                question->text);
     for (int i = 0; i < COUNT(question->choices) && question->choices[i].key; i++)
-        write_key(&pen, (char[]){(char)question->choices[i].key, '\0'}, question->choices[i].label);
-    write_key(&pen, "n", "no");
+        pen_write_key(&pen, (char[]){(char)question->choices[i].key, '\0'},
+                      question->choices[i].label);
+    pen_write_key(&pen, "n", "no");
 }
 
-static void draw_news(const struct screen *screen, struct rect *area)
+static void draw_entry(const struct entry *entry, struct rect *area)
 {
-    const struct state *state = screen->state;
     struct arena arena = {0};
-    struct style style = INK(YELLOW, 0);
-    const char *text = NULL;
-    if (clock_steady() < screen->message_until) {
-        text = screen->message.text;
-    } else if (state->ended) {
-        text = words_outcome(&arena, state);
-        style = status_style(state_status(state));
-        style.flags |= STYLE_REVERSE;
-    } else if (state->goal != GOAL_RUN) {
-        text = words_leftovers(&arena, state);
-        text = text ? text : words_cause(&arena, state);
-    } else if (state->launched_round != state->round) {
-        text = words_progress(&arena, state);
-    }
-    strings lines = text_split(&arena, text ? text : "", "\n");
-    for (int i = LESSER(lines.len, area->height / 4) - 1; i >= 0; i--) {
-        struct pen pen = take_bottom(area);
-        pen_printf(&pen, style, " %s", lines.at[i]);
-        pen_fill(&pen, style, " ");
+    strings lines = text_split(&arena, entry->label, "\n");
+    for (int i = lines.len - 1; i >= 0 && area->height > 0; i--) {
+        struct pen pen = pen_take_bottom(area);
+        const char *text = entry->secret ? "" : buf_text(&entry->text);
+        pen_printf(&pen, PLAIN(STYLE_BOLD), " %s", lines.at[i]);
+        if (i + 1 < lines.len)
+            continue;
+        pen_write(&pen, PLAIN(0), text + utf8_fit(text, utf8_width(text) - (pen.end - pen.x - 2)));
+        pen_write(&pen, PLAIN(STYLE_REVERSE), " ");
     }
     arena_free(&arena);
 }
 
-void footer_draw(const struct screen *screen, struct rect *area)
+static void draw_hints(struct screen *screen, struct pen pen)
 {
-    if (screen->question.text[0])
-        draw_question(&screen->question, area);
-    else if (screen->helping) {
-        struct pen pen = take_bottom(area);
-        pen_write(&pen, PLAIN(STYLE_DIM), " Any key closes this help; man rankmux has it all.");
-    } else
-        draw_keys(screen, take_bottom(area));
-    draw_news(screen, area);
+    if (screen->typing.into) {
+        pen_printf(&pen, INK(CYAN, STYLE_BOLD | STYLE_REVERSE), " keys go to %s ",
+                   screen->typing.into == TYPING_ALL
+                       ? "all tasks"
+                       : screen->dir->run.tasks.at[screen->typing.task].name);
+        pen_write_key(&pen, "Ctrl-]", "stop typing");
+    } else if (screen->sheet.kind) {
+        pen_write_key(&pen, "arrows", "scroll");
+        pen_write_key(&pen, "/", "search");
+        if (screen->sheet.kind == SHEET_STACKS)
+            pen_write_key(&pen, "s", "take them again");
+        pen_write_key(&pen, "Esc", "back");
+    } else {
+        draw_keys(screen, pen);
+    }
+}
+
+void footer_draw(struct screen *screen, struct rect *area)
+{
+    if (screen->entry.done)
+        draw_entry(&screen->entry, area);
+    else if (screen->query.text[0])
+        draw_question(&screen->query, area);
+    else
+        draw_hints(screen, pen_take_bottom(area));
 }

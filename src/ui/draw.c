@@ -23,6 +23,11 @@ void draw_init(void)
     colours = COLORS > 256 || COLORS < 16 ? 8 : COLORS == 256 ? 256 : 16;
 }
 
+bool draw_has_unicode(void)
+{
+    return unicode;
+}
+
 const char *glyph(enum glyph which)
 {
     static const char *const glyphs[][2] = {
@@ -30,7 +35,9 @@ const char *glyph(enum glyph which)
         [GLYPH_FOCUS_ACROSS] = {"=", "━"}, [GLYPH_CORNER] = {"+", "┌"},
         [GLYPH_TEE] = {"+", "┬"},          [GLYPH_CROSS] = {"+", "┼"},
         [GLYPH_SIDE] = {"+", "├"},         [GLYPH_POINTER] = {">", "▸"},
-        [GLYPH_MORE] = {"~", "…"},
+        [GLYPH_MORE] = {"~", "…"},         [GLYPH_SILENT] = {"?", "◌"},
+        [GLYPH_TICK] = {"+", "┤"},         [GLYPH_ORIGIN] = {"+", "└"},
+        [GLYPH_RISING] = {"^", "↑"},       [GLYPH_FALLING] = {"v", "↓"},
     };
     return glyphs[which][unicode];
 }
@@ -139,6 +146,9 @@ void pen_write(struct pen *pen, struct style style, const char *text)
             break;
         }
         size = GREATER(size, 1);
+        for (int mark; (mark = utf8_decode(text + size, (size_t)(end - text - size), &code)) > 1 &&
+                       !utf8_is_control(code) && utf8_char_width(code) == 0;)
+            size += mark;
         if (width)
             put(pen->y, pen->x, style, text, (size_t)size);
         pen->x += width;
@@ -148,7 +158,7 @@ void pen_write(struct pen *pen, struct style style, const char *text)
 
 void pen_printf(struct pen *pen, struct style style, const char *format, ...)
 {
-    char text[512];
+    char text[1024];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
@@ -180,4 +190,20 @@ void draw_cells(int y, int x, const struct cell *cells, int count)
         if (cell->text[0] && !plain_blank)
             put(y, x + i, cell->style, cell->text, strlen(cell->text));
     }
+}
+
+void pen_write_key(struct pen *pen, const char *key, const char *label)
+{
+    pen_printf(pen, INK(CYAN, STYLE_BOLD), " %s", key);
+    pen_printf(pen, PLAIN(0), " %s ", label);
+}
+
+struct pen pen_take_bottom(struct rect *area)
+{
+    return (struct pen){area->y + --area->height, area->x, area->x + area->width};
+}
+
+void draw_cursor_at(int y, int x)
+{
+    mvchgat(y, x, 1, A_REVERSE, 0, NULL);
 }

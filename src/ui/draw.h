@@ -17,7 +17,12 @@ enum glyph {
     GLYPH_CROSS,
     GLYPH_SIDE,
     GLYPH_POINTER,
-    GLYPH_MORE
+    GLYPH_MORE,
+    GLYPH_SILENT,
+    GLYPH_TICK,
+    GLYPH_ORIGIN,
+    GLYPH_RISING,
+    GLYPH_FALLING,
 };
 
 /* Only the first eight colours, which follow the user's palette on dark and light alike. */
@@ -26,6 +31,7 @@ enum glyph {
 enum { RED = 1, GREEN = 2, YELLOW = 3, CYAN = 6 };
 
 void draw_init(void);
+bool draw_has_unicode(void);
 const char *glyph(enum glyph which);
 
 /* Each state has a shape of its own as well as a colour. */
@@ -46,4 +52,11 @@ void pen_fill(struct pen *pen, struct style style, const char *character);
 /* Writes at the right end if there is room, and takes that room from the pen. */
 void pen_write_right(struct pen *pen, struct style style, const char *text);
 
+/* "z zoom", as in the line of keys. */
+void pen_write_key(struct pen *pen, const char *key, const char *label);
+
+/* Cuts the last line off `area`. */
+struct pen pen_take_bottom(struct rect *area);
+
+void draw_cursor_at(int y, int x);
 void draw_cells(int y, int x, const struct cell *cells, int count);

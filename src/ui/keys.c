@@ -1,145 +1,40 @@
 /* What each key does. The help is made from the same table. */
 #include "ui/screen.h"
-
-#include "base/text.h"
 #include "ui/terminal.h"
 
 #include <curses.h>
-#include <stdio.h>
+#include <limits.h>
 
 #define CONTROL(letter) ((letter)&0x1f)
+enum { ESCAPE = 27, DELETE = 127, WHEEL_LINES = 3 };
 
-enum { ESCAPE = 27 };
-
-static struct pane *focused_pane(struct screen *s)
+static void move_down(struct screen *s, int step)
 {
-    return &s->panes[screen_task(s)];
-}
-
-static void next_task(struct screen *s, int step)
-{
-    int count = s->dir->run.tasks.len;
-    s->focus = (s->focus + step + count) % count;
+    if (s->sheet.kind)
+        reading_scroll(s, step);
+    else
+        s->view->steer(s, step, 0);
 }
 
 static void move_across(struct screen *s, int step)
 {
-    s->focus = GREATER(0, LESSER(s->focus + step, s->dir->run.tasks.len - 1));
+    if (!s->sheet.kind)
+        s->view->steer(s, 0, step);
 }
 
-static void move_down(struct screen *s, int step)
-{
-    if (s->zoomed || s->dir->run.tasks.len == 1)
-        pane_scroll(focused_pane(s), step);
-    else
-        s->focus = layout_neighbour(&s->layout, s->focus, step);
-}
+enum setting { SET_WRAP, SET_TIMESTAMPS, SET_MOUSE, SET_ORDER, SET_SCALE };
 
-static void zoom(struct screen *s, int toggle)
+static void toggle(struct screen *s, int which)
 {
-    s->zoomed = toggle && !s->zoomed;
-}
-
-static void scroll_halves(struct screen *s, int halves)
-{
-    struct pane *pane = focused_pane(s);
-    pane_scroll(pane, GREATER(pane->height, 2) * halves / 2);
-}
-
-static void jump(struct screen *s, int to_end)
-{
-    (to_end ? pane_follow : pane_to_start)(focused_pane(s));
-}
-
-static bool may_control(struct screen *s)
-{
-    if (s->read_only)
-        screen_say(s, "this view is read-only");
-    return !s->read_only;
-}
-
-static void ask(struct screen *s, struct choice first, struct choice second, const char *format,
-                ...) PRINTF(4, 5);
-
-static void ask(struct screen *s, struct choice first, struct choice second, const char *format,
-                ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(s->question.text, sizeof s->question.text, format, args);
-    va_end(args);
-    s->question.choices[0] = first;
-    s->question.choices[1] = second;
-}
-
-static struct request request_for(const struct screen *s, int type, const char *task)
-{
-    /* Asking again, of what is already stopping, cuts its grace short. */
-    bool again = task ? s->state->tasks[screen_task(s)].stop : s->state->goal == GOAL_END;
-    return (struct request){type, task, .now = again && type == REQUEST_KILL, .code = EXIT_KILLED};
-}
-
-static void control_all(struct screen *s, int type)
-{
-    const struct run *run = &s->dir->run;
-    struct request request = request_for(s, type, NULL);
-    if (!may_control(s))
+    bool *settings[] = {&s->unwrapped, &s->timestamps, &s->mouse_off, &s->table.reversed,
+                        &s->charts.logarithmic};
+    *settings[which] = !*settings[which];
+    if (which != SET_MOUSE)
         return;
-    if (type == REQUEST_KILL && state_at_rest(s->state))
-        screen_say(s, "the run has ended");
-    else
-        ask(s, (struct choice){'y', "yes", request}, (struct choice){0},
-            "%s all of %s (%d task%s)%s?", type == REQUEST_KILL ? "Kill" : "Restart", run->name,
-            run->tasks.len, plural(run->tasks.len), request.now ? " at once" : "");
-}
-
-static void control_one(struct screen *s, int type)
-{
-    const struct run *run = &s->dir->run;
-    const struct task *task = &run->tasks.at[screen_task(s)];
-    const struct task_state *now = &s->state->tasks[screen_task(s)];
-    const char *verb = type == REQUEST_KILL ? "Kill" : "Restart";
-    struct choice one = {'y', "yes", request_for(s, type, task->name)};
-    bool collective =
-        task->rank >= 0 && run->world_size > 1 && !text_equal(run->experiment.framework, "none");
-    if (run->tasks.len == 1 || s->state->ended) {
-        control_all(s, type);
-    } else if (!may_control(s)) {
-        return;
-    } else if (type == REQUEST_KILL && !task_alive(now) && !now->wanted) {
-        screen_say(s, "that task has ended");
-    } else if (collective && !one.request.now) {
-        one.label = "alone";
-        ask(s, one, (struct choice){'a', "all", request_for(s, type, NULL)},
-            "%s %s? Its peers will hang or fail.", verb, task->name);
-    } else {
-        ask(s, one, (struct choice){0}, "%s %s%s?", verb, task->name,
-            one.request.now ? " at once" : "");
-    }
-}
-
-static void interrupt(struct screen *s, int unused)
-{
-    (void)unused;
-    struct request kill = request_for(s, REQUEST_KILL, NULL);
-    kill.code = EXIT_INTERRUPTED;
-    if (s->read_only || s->state->ended)
-        s->leaving = true;
-    else
-        ask(s, (struct choice){'k', "kill", kill}, (struct choice){'d', "detach", .leaves = true},
-            "Kill %s, or leave it running?", s->dir->run.name);
-}
-
-static void leave(struct screen *s, int unused)
-{
-    (void)unused;
-    s->leaving = true;
-}
-
-static void show_help(struct screen *s, int unused)
-{
-    (void)unused;
-    s->helping = true;
+    terminal_mouse(!s->mouse_off);
+    screen_say(s, s->mouse_off
+                      ? "the mouse now selects text, best in a zoomed pane; m takes it back"
+                      : "the mouse clicks and scrolls again");
 }
 
 static void use_terminal(struct screen *s, int suspend)
@@ -154,76 +49,187 @@ static void use_terminal(struct screen *s, int suspend)
 /* A row with no help belongs with the one above. */
 static const struct binding {
     int keys[3];
-    void (*act)(struct screen *screen, int argument);
+    action *act;
     int argument;
+    enum { CLOSES_SHEET, IN_SHEET } where;
     struct key_help help;
 } bindings[] = {
-    {{KEY_LEFT, 'h'},
-     move_across,
-     -1,
-     {"arrows, h j k l", "move; when zoomed, up and down scroll"}},
-    {{KEY_RIGHT, 'l'}, move_across, 1},
-    {{KEY_UP, 'k'}, move_down, -1},
-    {{KEY_DOWN, 'j'}, move_down, 1},
-    {{'\t'}, next_task, 1, {"Tab, Shift-Tab", "next task, previous task"}},
-    {{KEY_BTAB}, next_task, -1},
-    {{'z', '\r', KEY_ENTER}, zoom, true, {"Enter, z", "zoom in and out"}},
-    {{ESCAPE}, zoom, false},
-    {{KEY_PPAGE}, scroll_halves, -2, {"PgUp, PgDn", "scroll a page"}},
-    {{KEY_NPAGE}, scroll_halves, 2},
-    {{CONTROL('u')}, scroll_halves, -1, {"Ctrl-U, Ctrl-D", "scroll half a page"}},
-    {{CONTROL('d')}, scroll_halves, 1},
-    {{'g', KEY_HOME}, jump, false, {"g", "go to the start of the log"}},
-    {{'G', 'F', KEY_END}, jump, true, {"G, F", "go to its end, and follow it"}},
-    {{'r'}, control_one, REQUEST_RESTART, {"r", "restart this task"}},
-    {{'R'}, control_all, REQUEST_RESTART, {"R", "restart all tasks"}},
-    {{'x'}, control_one, REQUEST_KILL, {"x", "kill this task; again, with no grace"}},
-    {{'K'}, control_all, REQUEST_KILL, {"K", "kill all tasks; again, with no grace"}},
-    {{'q'}, leave, 0, {"q", "detach, and leave the run going"}},
-    {{CONTROL('c')}, interrupt, 0, {"Ctrl-C", "ask whether to kill or detach"}},
-    {{CONTROL('z')}, use_terminal, true, {"Ctrl-Z, Ctrl-L", "suspend this view, redraw it"}},
-    {{CONTROL('l')}, use_terminal, false},
-    {{'?', KEY_F(1)}, show_help, 0, {"?", "this help"}},
+    {.help = {NULL, "Moving"}},
+    {{'1'}, focus_view, 0, IN_SHEET, {"1 to 5", "panes, merged, table, charts, procs"}},
+    {{'2'}, focus_view, 1, IN_SHEET},
+    {{'3'}, focus_view, 2, IN_SHEET},
+    {{'4'}, focus_view, 3, IN_SHEET},
+    {{'5'}, focus_view, 4, IN_SHEET},
+    {{KEY_LEFT, 'h'}, move_across, -1, IN_SHEET, {"arrows, h j k l", "move; when zoomed, scroll"}},
+    {{KEY_RIGHT, 'l'}, move_across, 1, IN_SHEET},
+    {{KEY_UP, 'k'}, move_down, -1, IN_SHEET},
+    {{KEY_DOWN, 'j'}, move_down, 1, IN_SHEET},
+    {{'\t'}, focus_step, 1, CLOSES_SHEET, {"Tab, Shift-Tab", "next task, previous task"}},
+    {{KEY_BTAB}, focus_step, -1},
+    {{']'}, focus_page, 1, CLOSES_SHEET, {"], [", "next page of panes, previous page"}},
+    {{'['}, focus_page, -1},
+    {{'z', '\r', KEY_ENTER}, focus_zoom, true, CLOSES_SHEET, {"Enter, z", "zoom in and out"}},
+    {{'c'}, focus_collapse, -1, CLOSES_SHEET, {"c, C", "collapse this host, all hosts"}},
+    {{'C'}, focus_collapse_all},
+    {{'o'}, toggle, SET_ORDER, CLOSES_SHEET, {"o", "reverse the table's order"}},
+    {{'L'}, toggle, SET_SCALE, CLOSES_SHEET, {"L", "logarithmic charts"}},
+
+    {.help = {NULL, "Reading"}},
+    {{KEY_PPAGE}, reading_halves, -2, IN_SHEET, {"PgUp, PgDn", "scroll a page"}},
+    {{KEY_NPAGE, ' '}, reading_halves, 2, IN_SHEET},
+    {{CONTROL('u')}, reading_halves, -1, IN_SHEET, {"Ctrl-U, Ctrl-D", "scroll half a page"}},
+    {{CONTROL('d')}, reading_halves, 1, IN_SHEET},
+    {{'g', KEY_HOME}, reading_jump, false, IN_SHEET, {"g", "go to the start of the log"}},
+    {{'G', 'F', KEY_END}, reading_jump, true, IN_SHEET, {"G, F", "go to its end, and follow it"}},
+    {{'/'}, reading_search, 0, IN_SHEET, {"/", "search this log, then the others"}},
+    {{'n'}, reading_again, false, IN_SHEET, {"n, N", "next match, previous match"}},
+    {{'N'}, reading_again, true, IN_SHEET},
+    {{'e'}, reading_error, 0, CLOSES_SHEET, {"e", "go to the first error"}},
+    {{'&'}, reading_filter, 0, CLOSES_SHEET, {"&", "show only the lines that match"}},
+    {{ESCAPE}, focus_zoom, false, CLOSES_SHEET, {"Esc", "end a search, a filter or the zoom"}},
+    {{'W'}, toggle, SET_WRAP, IN_SHEET, {"W, T", "wrap lines, show their times"}},
+    {{'T'}, toggle, SET_TIMESTAMPS},
+    {{'m'}, toggle, SET_MOUSE, IN_SHEET, {"m", "let the mouse select text"}},
+
+    {.help = {NULL, "Finding out"}},
+    {{'w'}, sheet_open, SHEET_WHY, IN_SHEET, {"w", "why it failed"}},
+    {{'s'}, sheet_open, SHEET_STACKS, IN_SHEET, {"s", "where every task is now"}},
+    {{'i'},
+     typing_begin,
+     TYPING_ONE,
+     CLOSES_SHEET,
+     {"i, I", "type into this task, all; Ctrl-] ends"}},
+    {{'I'}, typing_begin, TYPING_ALL},
+
+    {.help = {NULL, "Controlling"}},
+    {{'r'}, control_one, REQUEST_RESTART, CLOSES_SHEET, {"r, R", "restart this task, all tasks"}},
+    {{'R'}, control_all, REQUEST_RESTART},
+    {{'x'},
+     control_one,
+     REQUEST_KILL,
+     CLOSES_SHEET,
+     {"x, K", "kill this task, all; again, at once"}},
+    {{'K'}, control_all, REQUEST_KILL},
+    {{'P'}, procs_clean, 0, CLOSES_SHEET, {"P", "end stale processes on these hosts"}},
+    {{'q'}, control_leave, 0, CLOSES_SHEET, {"q", "detach, and leave the run going"}},
+    {{CONTROL('c')},
+     control_interrupt,
+     0,
+     CLOSES_SHEET,
+     {"Ctrl-C", "ask whether to kill or detach"}},
+    {{CONTROL('z')},
+     use_terminal,
+     true,
+     IN_SHEET,
+     {"Ctrl-Z, Ctrl-L", "suspend this view, redraw it"}},
+    {{CONTROL('l')}, use_terminal, false, IN_SHEET},
+    {{'?', KEY_F(1)}, sheet_open, SHEET_HELP, IN_SHEET, {"?", "this help"}},
 };
 
 bool keys_describe(int index, struct key_help *help)
 {
     for (int i = 0; i < COUNT(bindings); i++)
-        if (bindings[i].help.keys && index-- == 0) {
+        if (bindings[i].help.text && index-- == 0) {
             *help = bindings[i].help;
             return true;
         }
     return false;
 }
 
-/* Any key that is not offered means no. */
+/* Any key that is not offered means no, but for those that show more of what is asked about. */
 static void answer(struct screen *s, int key)
 {
-    s->question.text[0] = '\0';
-    for (int i = 0; i < COUNT(s->question.choices); i++) {
-        const struct choice *choice = &s->question.choices[i];
+    if (s->view == &view_procs &&
+        (key == KEY_UP || key == KEY_DOWN || key == KEY_PPAGE || key == KEY_NPAGE)) {
+        s->view->steer(s,
+                       key == KEY_UP      ? -1
+                       : key == KEY_DOWN  ? 1
+                       : key == KEY_PPAGE ? -s->height
+                                          : s->height,
+                       0);
+        return;
+    }
+    s->query.text[0] = '\0';
+    for (int i = 0; i < COUNT(s->query.choices); i++) {
+        const struct choice *choice = &s->query.choices[i];
         if (!choice->key || (key != choice->key && key != choice->key - 'a' + 'A'))
             continue;
-        s->leaving = choice->leaves;
-        if (!choice->leaves)
+        if (choice->act)
+            choice->act(s, 0);
+        else
             control_ask(s->control, &choice->request);
     }
 }
 
+static void edit(struct screen *s, int key)
+{
+    struct entry entry = s->entry;
+    struct buf *text = &s->entry.text;
+    bool entered = key == '\r' || key == KEY_ENTER,
+         rubs = key == KEY_BACKSPACE || key == DELETE || key == '\b';
+    if (entered || key == ESCAPE || key == CONTROL('c')) {
+        s->entry = (struct entry){0};
+        entry.done(s, entered ? buf_text(&entry.text) : NULL);
+        buf_wipe(&entry.text);
+    } else if (key == CONTROL('u')) {
+        buf_wipe(text);
+    } else if (rubs && text->len) {
+        size_t len = text->len - 1;
+        while (len && (text->data[len] & 0xc0) == 0x80)
+            len--;
+        buf_truncate(text, len);
+    } else if (!rubs && key >= ' ' && key <= UCHAR_MAX) {
+        buf_putc(text, (char)key);
+    }
+}
+
+/* The wheel scrolls what is under it. */
+static void use_mouse(struct screen *s, const MEVENT *event)
+{
+    const struct hotspot *hit = NULL;
+    int wheel = event->bstate & BUTTON4_PRESSED   ? -WHEEL_LINES
+                : event->bstate & BUTTON5_PRESSED ? WHEEL_LINES
+                                                  : 0;
+    vec_each(spot, &s->hotspots)
+        if (event->y >= spot->rect.y && event->y < spot->rect.y + spot->rect.height &&
+            event->x >= spot->rect.x && event->x < spot->rect.x + spot->rect.width)
+            hit = spot;
+    if (hit && (wheel ? hit->act == focus_place : event->bstate & BUTTON1_PRESSED))
+        hit->act(s, hit->argument);
+    if (wheel)
+        reading_scroll(s, wheel);
+}
+
+static void look_up(struct screen *s, int key)
+{
+    const struct binding *binding = bindings, *end = bindings + COUNT(bindings);
+    while (binding < end && binding->keys[0] != key && binding->keys[1] != key &&
+           binding->keys[2] != key)
+        binding++;
+    if (s->sheet.kind && (binding == end || binding->where == CLOSES_SHEET))
+        sheet_close(s);
+    else if (binding < end)
+        binding->act(s, binding->argument);
+}
+
 void keys_press(struct screen *s, int key)
 {
+    MEVENT event;
     if (key == KEY_RESIZE || key == 0)
         return;
+    if (key == KEY_MOUSE) {
+        if (getmouse(&event) == OK && !s->query.text[0] && !s->entry.done && !s->search.seeker.log)
+            use_mouse(s, &event);
+        return;
+    }
     s->message_until = 0;
-    if (s->question.text[0]) {
+    s->search.seeker.log = NULL;
+    if (s->entry.done)
+        edit(s, key);
+    else if (s->query.text[0])
         answer(s, key);
-        return;
-    }
-    if (s->helping) {
-        s->helping = false;
-        return;
-    }
-    for (const struct binding *binding = bindings; binding < bindings + COUNT(bindings); binding++)
-        if (binding->keys[0] == key || binding->keys[1] == key || binding->keys[2] == key)
-            binding->act(s, binding->argument);
+    else if (s->typing.into)
+        typing_key(s, key);
+    else
+        look_up(s, key);
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "ui/fit.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 enum {
@@ -22,8 +23,15 @@ struct spot {
 
 void pane_init(struct pane *pane, const char *run_dir, const char *task)
 {
-    *pane = (struct pane){.lines = {MOST_ROWS, MOST_COLUMNS}, .from = -1};
+    *pane = (struct pane){.lines = {MOST_ROWS, MOST_COLUMNS}, .from = -1, .wanted = -1};
     log_init(&pane->log, run_dir, task);
+}
+
+void pane_init_on(struct pane *pane, const struct log *log)
+{
+    pane_init(pane, "", "");
+    pane->log.fd = fcntl(log->fd, F_DUPFD_CLOEXEC, 0);
+    pane->log.index_fd = fcntl(log->index_fd, F_DUPFD_CLOEXEC, 0);
 }
 
 void pane_free(struct pane *pane)
@@ -101,9 +109,20 @@ static void follow(struct pane *pane, bool taller)
     }
 }
 
-static int height_of(const struct pane *pane, int row)
+static struct fitted fit(const struct pane *pane, int row)
 {
     struct fitted fitted = fit_row(&pane->lines.rows.at[row], pane->width);
+    if (!pane->unwrapped)
+        return fitted;
+    int start = LESSER(pane->shift, fitted.len);
+    fitted.len = fit_line_end(&fitted, start) - start;
+    fitted.cells = fitted.len ? fitted.cells + start : NULL;
+    return fitted;
+}
+
+static int height_of(const struct pane *pane, int row)
+{
+    struct fitted fitted = fit(pane, row);
     return fit_height(&fitted);
 }
 
@@ -228,11 +247,48 @@ static void fill(struct pane *pane)
     }
 }
 
+int64_t pane_top(const struct pane *pane)
+{
+    struct spot top = bottom(pane);
+    if (top.row < 0)
+        return 0;
+    climb(pane, &top, pane->height - 1);
+    return pane->lines.rows.at[top.row].position;
+}
+
+bool pane_shows(const struct pane *pane, int64_t position)
+{
+    int row = bottom(pane).row;
+    return row >= 0 && position >= pane_top(pane) && position <= pane->lines.rows.at[row].position;
+}
+
+void pane_go_to(struct pane *pane, int64_t position)
+{
+    pane->wanted = position;
+}
+
+/* It stays put even at the end of the log, or what was found would scroll away. */
+static void show_wanted(struct pane *pane)
+{
+    int64_t position = pane->wanted;
+    pane->wanted = -1;
+    if (!pane_shows(pane, position)) {
+        load_from(pane, position);
+        set_bottom(pane, (struct spot){0, 0});
+        read_ahead(pane);
+        pane_scroll(pane, pane->height * 2 / 3);
+    }
+    if (bottom(pane).row >= 0)
+        set_bottom(pane, bottom(pane));
+}
+
 void pane_update(struct pane *pane, int height, int width)
 {
     bool taller = height > pane->height;
     pane->height = height;
     pane->width = width;
+    if (pane->wanted >= 0)
+        show_wanted(pane);
     fill(pane);
     if (!pane->scrolled)
         follow(pane, taller);
@@ -268,11 +324,11 @@ void pane_show(const struct pane *pane,
     int count = climb(pane, &top, pane->height - 1) + 1;
     for (int line = -top.part, index = top.row; line < count; index++) {
         const struct row *row = &pane->lines.rows.at[index];
-        struct fitted fitted = fit_row(row, pane->width);
+        struct fitted fitted = fit(pane, index);
         int start = 0;
         do {
             int end = fit_line_end(&fitted, start);
-            struct row part = {.note = row->note};
+            struct row part = {.position = start ? -1 : row->position, .note = row->note};
             part.cells.at = end > start ? (struct cell *)fitted.cells + start : NULL;
             part.cells.len = LESSER(end - start, pane->width);
             if (line >= 0)

@@ -13,6 +13,9 @@ struct pane {
     struct lines lines;
     int64_t from; /* where in the log `lines` begins; -1 if nothing is loaded */
     int height, width;
+    bool unwrapped;
+    int shift;      /* then, how many columns are off the left */
+    int64_t wanted; /* a position to show at the next update, or -1 */
 
     bool scrolled; /* else it follows the end */
     int64_t row;   /* when scrolled: the row on the bottom line, counting the dropped ones, */
@@ -20,6 +23,7 @@ struct pane {
 };
 
 void pane_init(struct pane *pane, const char *run_dir, const char *task);
+void pane_init_on(struct pane *pane, const struct log *log); /* one that is open */
 void pane_free(struct pane *pane);
 
 /* Sets the size, and reads what is new. */
@@ -33,9 +37,17 @@ void pane_scroll(struct pane *pane, int lines);
 void pane_to_start(struct pane *pane);
 void pane_follow(struct pane *pane);
 
+/* Shows the line that starts at `position`, near the top unless it is on show already. */
+void pane_go_to(struct pane *pane, int64_t position);
+bool pane_shows(const struct pane *pane, int64_t position);
+
+/* The position of the top line. */
+int64_t pane_top(const struct pane *pane);
+
 /* How far through the log the bottom line is. */
 int pane_percent(struct pane *pane);
 
-/* Passes the screen lines, from the top down, to `draw`. */
+/* Passes the screen lines, from the top down, to `draw`. Where one goes on from the last, its
+ * position is -1. */
 void pane_show(const struct pane *pane,
                void (*draw)(void *context, int line, const struct row *part), void *context);

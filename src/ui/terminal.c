@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -143,9 +144,18 @@ bool terminal_open(void)
         if (sequence)
             buf_add(&held.farewell, sequence, strcspn(sequence, "$")); /* without any padding */
     }
+    buf_puts(&held.farewell, capability("kmous") ? "\033[?1006;1000l" : "");
+    mouseinterval(0);
+    terminal_mouse(true);
     post_guard();
     catch_signals();
     return true;
+}
+
+void terminal_mouse(bool wanted)
+{
+    mousemask(wanted ? BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED : 0,
+              NULL);
 }
 
 void terminal_close(void)
@@ -164,9 +174,9 @@ void terminal_close(void)
     buf_free(&held.farewell);
 }
 
-enum wakening terminal_wait(int fd, int timeout)
+enum wakening terminal_wait(int fd, int other_fd, int timeout)
 {
-    struct pollfd fds[] = {{STDIN_FILENO, POLLIN, 0}, {fd, POLLIN, 0}};
+    struct pollfd fds[] = {{STDIN_FILENO, POLLIN, 0}, {fd, POLLIN, 0}, {other_fd, POLLIN, 0}};
     struct timespec limit = {timeout / 1000, timeout % 1000 * 1000000L};
     int ready = ppoll(fds, COUNT(fds), &limit, &held.users_mask);
     if (told_to_leave || fds[0].revents & (POLLHUP | POLLERR | POLLNVAL))

@@ -6,10 +6,13 @@
 bool terminal_open(void);
 void terminal_close(void);
 
+/* While it is not wanted, the terminal selects text with it. */
+void terminal_mouse(bool wanted);
+
 enum wakening { WOKE_QUIETLY, WOKE_FOR_NEWS, WOKE_TO_LEAVE };
 
-/* Waits for a key, a signal, `fd` (unless -1) or, quietly, for the timeout. */
-enum wakening terminal_wait(int fd, int timeout);
+/* Waits for a key, a signal, either descriptor (unless -1) or, quietly, for the timeout. */
+enum wakening terminal_wait(int fd, int other_fd, int timeout);
 
 /* Ctrl-Z. */
 void terminal_suspend(void);

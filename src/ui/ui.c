@@ -1,42 +1,30 @@
-#include "ui/screen.h"
+#include "ui/ui.h"
 
-#include "base/clock.h"
 #include "insight/words.h"
+#include "ui/screen.h"
 #include "ui/terminal.h"
 
 #include <curses.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-enum { FRAME_MS = 33, MESSAGE_MS = 5000 };
+enum { FRAME_MS = 33, SOON_MS = 150, MESSAGE_MS = 5000, SAMPLE_MS = 2000, GAUGES_MS = 8 };
 
-void screen_say(struct screen *screen, const char *text)
+const struct view *const views[VIEW_COUNT] = {&view_panes, &view_merged, &view_table, &view_charts,
+                                              &view_procs};
+
+void screen_say(struct screen *screen, const char *format, ...)
 {
-    error_set(&screen->message, "%s", text);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(screen->message.text, sizeof screen->message.text, format, args);
+    va_end(args);
     screen->message_until = clock_steady() + MESSAGE_MS;
 }
 
-static void focus_on(struct screen *screen, int task)
+void screen_hotspot(struct screen *screen, struct rect rect, action *act, int argument)
 {
-    for (int place = 0; place < screen->dir->run.tasks.len; place++)
-        if (screen->order[place] == task)
-            screen->focus = place;
-}
-
-/* Host by host, and within a host by task. */
-static void arrange(struct screen *screen)
-{
-    const struct run *run = &screen->dir->run;
-    int focused = screen_task(screen);
-    int *next = xalloc((size_t)run->experiment.hosts.len * sizeof *next);
-    for (int host = 1; host < run->experiment.hosts.len; host++)
-        next[host] = next[host - 1] + screen->state->hosts[host - 1].tasks;
-    for (int task = 0; task < run->tasks.len; task++) {
-        int host = screen->state->tasks[task].host, place = next[host]++;
-        screen->order[place] = task;
-        screen->hosts[place] = host;
-    }
-    free(next);
-    focus_on(screen, focused);
+    vec_push(NULL, &screen->hotspots, (struct hotspot){rect, act, argument});
 }
 
 static void on_event(void *context, const struct event *event)
@@ -45,29 +33,53 @@ static void on_event(void *context, const struct event *event)
     struct arena arena = {0};
     const char *news = words_event(&arena, screen->state, event);
     if (news)
-        screen_say(screen, news);
+        screen_say(screen, "%s", news);
     arena_free(&arena);
+
     if (event->type == EVENT_MOVE)
-        arrange(screen);
+        focus_arrange(screen);
     if (event->type == EVENT_END || event->type == EVENT_ENDING ||
         (event->type == EVENT_ROUND && !screen->state->automatic_restarts))
         screen->message_until = 0;
     /* To the task that failed, unless the user is reading another. */
-    if (event->type == EVENT_END && !screen->zoomed && !screen->panes[screen_task(screen)].scrolled)
-        focus_on(screen, event->task);
+    if (event->type == EVENT_END && !screen->zoomed &&
+        !window_pane(&screen->windows[screen_task(screen)])->scrolled)
+        focus_task(screen, event->task);
 }
 
-static void catch_up(struct screen *screen)
+static void hear_supervisor(struct screen *screen)
 {
     struct control *control = screen->control;
     struct error err;
     control_read(control);
     rundir_refresh(screen->dir);
+    screen->read_only = screen->asked_read_only || screen->state->ceded ||
+                        (!state_is_ours(screen->state) && !screen->state->ended);
     if (!control_tend(control, &err))
-        screen_say(screen, err.text);
+        screen_say(screen, "%s", err.text);
     if (control->answered && control->reply.code)
-        screen_say(screen, control->reply.error.text);
+        screen_say(screen, "%s", control->reply.error.text);
     control->answered = false;
+    if (clock_steady() >= screen->next_sample && control->fd >= 0) {
+        control_tell(control, &(struct request){.type = REQUEST_SAMPLE});
+        screen->next_sample = clock_steady() + SAMPLE_MS;
+    }
+}
+
+static void catch_up(struct screen *screen)
+{
+    screen->busy = screen->soon = false;
+    procs_step(screen);
+    if (screen->control) {
+        hear_supervisor(screen);
+    } else {
+        mirror_step(screen->mirror);
+        rundir_refresh(screen->dir);
+    }
+    if (!gauges_update(&screen->gauges, clock_steady() + GAUGES_MS))
+        hush_step(screen);
+    typing_step(screen);
+    reading_step(screen);
 }
 
 static void draw(struct screen *screen)
@@ -75,13 +87,17 @@ static void draw(struct screen *screen)
     int header = LINES > 3;
     struct rect area = {header, 0, LINES - header, COLS};
     erase();
-    if (area.height > 2 || screen->question.text[0])
+    screen->hotspots.len = 0;
+    if (area.height > 2 || screen->query.text[0] || screen->entry.done)
         footer_draw(screen, &area);
-    if (screen->helping) {
-        help_draw(area);
+    news_draw(screen, &area);
+    screen->height = area.height;
+    if (screen->sheet.kind) {
+        sheet_draw(screen, area);
     } else {
-        sidebar_draw(screen, &area);
-        panes_draw(screen, area);
+        if (screen->view->sidebar)
+            sidebar_draw(screen, &area);
+        screen->view->draw(screen, area);
     }
     if (header) /* last, since it tells which panes fitted */
         header_draw(screen, (struct pen){0, 0, COLS});
@@ -91,12 +107,21 @@ static void draw(struct screen *screen)
 /* Output is drawn at most once a frame, however fast it comes; a key is seen at once. */
 static bool await_news(struct screen *screen)
 {
-    int64_t tick = SECOND - (clock_wall() - screen->state->began) % SECOND;
-    int timeout = LESSER((int)tick, control_timeout(screen->control));
-    int rest = LESSER(timeout, FRAME_MS);
-    enum wakening why = terminal_wait(-1, rest);
-    return (why == WOKE_QUIETLY ? terminal_wait(screen->control->fd, timeout - rest) : why) !=
-           WOKE_TO_LEAVE;
+    bool visiting = screen->mirror || screen->procs;
+    int64_t timeout = SECOND - (clock_wall() - screen->state->began) % SECOND;
+    if (screen->control)
+        timeout = LESSER(timeout, control_timeout(screen->control));
+    if (visiting)
+        timeout = LESSER(timeout, visit_timeout());
+    timeout = screen->busy            ? 0
+              : screen->gauges.behind ? LESSER(timeout, FRAME_MS / 4)
+              : screen->soon          ? LESSER(timeout, SOON_MS)
+                                      : timeout;
+    int rest = (int)LESSER(timeout, FRAME_MS), visit = visiting ? visit_fd() : -1;
+    enum wakening why = terminal_wait(-1, screen->mirror ? visit : -1, rest);
+    if (why == WOKE_QUIETLY)
+        why = terminal_wait(screen->control ? screen->control->fd : -1, visit, (int)timeout - rest);
+    return why != WOKE_TO_LEAVE;
 }
 
 static void interact(struct screen *screen)
@@ -109,32 +134,57 @@ static void interact(struct screen *screen)
         if (key != ERR)
             keys_press(screen, key);
     } while (!screen->leaving && (key != ERR || await_news(screen)));
-    catch_up(screen); /* a last request may still have to be sent */
+    typing_end(screen);
+    if (screen->control)
+        hear_supervisor(screen); /* a last request may still have to be sent */
+}
+
+static void free_screen(struct screen *screen)
+{
+    sheet_close(screen);
+    for (int i = 0; i < VIEW_COUNT; i++)
+        if (views[i]->close)
+            views[i]->close(screen);
+    for (int task = 0; task < screen->dir->run.tasks.len; task++)
+        window_free(&screen->windows[task]);
+    gauges_close(&screen->gauges);
+    layout_free(&screen->layout);
+    needle_clear(&screen->search.needle);
+    needle_clear(&screen->filter);
+    buf_wipe(&screen->entry.text);
+    void *held[] = {screen->windows,       screen->collapsed,   screen->order,       screen->hosts,
+                    screen->table.rows.at, screen->hotspots.at, screen->hush.finding};
+    for (int i = 0; i < COUNT(held); i++)
+        free(held[i]);
 }
 
 void ui_run(const struct ui_subject *subject)
 {
     struct rundir *dir = subject->dir;
-    struct control *control = subject->control;
-    bool read_only = subject->read_only;
-    int count = dir->run.tasks.len;
+    size_t count = (size_t)dir->run.tasks.len;
     struct screen screen = {
         .dir = dir,
         .state = &dir->state,
-        .control = control,
-        .read_only = read_only,
-        .panes = xalloc((size_t)count * sizeof *screen.panes),
-        .order = xalloc((size_t)count * sizeof(int)),
-        .hosts = xalloc((size_t)count * sizeof(int)),
+        .control = subject->control,
+        .mirror = subject->mirror,
+        .read_only = subject->read_only,
+        .asked_read_only = subject->read_only,
+        .view = &view_panes,
+        .windows = xalloc(count * sizeof *screen.windows),
+        .collapsed = xalloc((size_t)dir->run.experiment.hosts.len),
+        .order = xalloc(count * sizeof(int)),
+        .hosts = xalloc(count * sizeof(int)),
     };
-    for (int task = 0; task < count; task++)
-        pane_init(&screen.panes[task], dir->path, dir->run.tasks.at[task].name);
-    arrange(&screen);
+    for (size_t task = 0; task < count; task++)
+        window_init(&screen.windows[task], dir->path, dir->run.tasks.at[task].name);
+    gauges_open(&screen.gauges, dir, 0);
+    focus_arrange(&screen);
     screen.focus = 0;
     if (dir->state.ended)
-        focus_on(&screen, dir->state.outcome.task);
+        focus_task(&screen, dir->state.outcome.task);
     dir->observe = on_event;
     dir->context = &screen;
+
     if (terminal_open()) {
         draw_init();
         interact(&screen);
@@ -142,10 +192,5 @@ void ui_run(const struct ui_subject *subject)
     }
     dir->observe = NULL;
     dir->context = NULL;
-    for (int task = 0; task < count; task++)
-        pane_free(&screen.panes[task]);
-    layout_free(&screen.layout);
-    free(screen.panes);
-    free(screen.order);
-    free(screen.hosts);
+    free_screen(&screen);
 }

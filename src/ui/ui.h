@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/client.h"
+#include "insight/table.h"
 #include "store/rundir.h"
 #include "visit/mirror.h"
 
@@ -17,3 +18,6 @@ struct ui_subject {
 
 /* Returns when the user leaves or the terminal goes, with the terminal as it was. */
 void ui_run(const struct ui_subject *subject);
+
+/* Lets the user choose a row of the table. -1 for none. */
+int ui_pick(const struct table *runs);

@@ -50,6 +50,7 @@ static void hear(void *owner, int host, const struct message *message)
         roll->hosts[host] = roll->incoming[host];
         roll->incoming[host] = (struct census){0};
         census_judge(&roll->hosts[host], &roll->runs);
+        roll->answers++;
     }
 }
 

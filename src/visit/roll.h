@@ -12,6 +12,7 @@ struct roll {
     char **accounts; /* which machine and user each host is */
     struct arena arena;
     standings runs;
+    int answers;
     bool purging;
 };
 

@@ -123,6 +123,7 @@ static void launch(struct codec *c, struct wire_launch *m)
     integer(c, &m->gpus);
     optional_string(c, &m->run);
     adopted(c, &m->adopted);
+    optional_string(c, &m->hook);
 }
 
 static void entry(struct codec *c, struct wire_entry *m)
@@ -179,6 +180,7 @@ static void report(struct codec *c, struct wire_report *m)
     integer(c, &m->keeper);
     optional_string(c, &m->run);
     adopted(c, &m->adopted);
+    flag(c, &m->oom);
 }
 
 static void hello(struct codec *c, struct wire_hello *m)
@@ -250,12 +252,26 @@ static void process(struct codec *c, struct sighting *m)
     number(c, &m->gpu_memory);
 }
 
+static void usage(struct codec *c, struct usage *m)
+{
+    int64_t *numbers[] = {&m->cpu,        &m->memory,         &m->gpu_memory, &m->frozen,
+                          &m->all_memory, &m->all_gpu_memory, &m->gpus,       &m->gpu_load};
+    for (int i = 0; i < COUNT(numbers); i++)
+        number(c, numbers[i]);
+}
+
+static void terminal_size(struct codec *c, struct wire_size *m)
+{
+    integer(c, &m->rows);
+    integer(c, &m->columns);
+}
+
 static void fields(struct codec *c, struct message *m)
 {
     integer(c, &m->task);
     integer(c, &m->attempt);
     enum message_type type = m->type;
-    if (type == MSG_OUTPUT)
+    if (type == MSG_OUTPUT || type == MSG_INPUT)
         output(c, &m->output);
     else if (type == MSG_HELLO)
         hello(c, &m->hello);
@@ -284,6 +300,12 @@ static void fields(struct codec *c, struct message *m)
         record(c, &m->record);
     else if (type == MSG_RESIDENT || type == MSG_REFUSED || type == MSG_FETCH || type == MSG_MIRROR)
         resident(c, &m->resident);
+    else if (type == MSG_USAGE)
+        usage(c, &m->usage);
+    else if (type == MSG_RESIZE)
+        terminal_size(c, &m->size);
+    else if (type == MSG_STACK)
+        string(c, &m->stack);
     else if (type == MSG_LIST)
         flag(c, &m->list.measure);
     else if (type == MSG_PROCESS)

@@ -15,6 +15,7 @@
 
 #include "base/sighting.h"
 #include "base/template.h"
+#include "base/usage.h"
 
 enum { WIRE_VERSION = 1, WIRE_HEADER = 6, WIRE_MAX_PAYLOAD = 16 << 20 };
 enum { WIRE_RECORD_PIECE = 64 << 10 };
@@ -39,6 +40,11 @@ enum message_type {
 
     MSG_RECORD = 10, /* record: to keep; from a visitor, as it was kept */
 
+    MSG_SAMPLE = 11, /* a MSG_USAGE for the host and for each attempt that runs */
+    MSG_STACK = 12,  /* stack: to the agent as a question, and from it as the answer */
+    MSG_INPUT = 13,  /* output: to be typed into the task's terminal */
+    MSG_RESIZE = 14, /* size: of that terminal; zeroes for the usual one */
+
     /* `sync`. `attempt` tells one from the next, and `task` is an entry's place in the list. */
     MSG_SYNC = 16,  /* launch: its workdir is the target, and `file` the source's identity */
     MSG_ENTRY = 17, /* entry */
@@ -57,6 +63,7 @@ enum message_type {
     MSG_GAP = 39,      /* span: the bytes from `offset` to `end` were not kept */
     MSG_END = 40,      /* span: the output ends at `offset` */
     MSG_BYE = 41,      /* the answer to MSG_FINISH */
+    MSG_USAGE = 42,    /* usage: of the host if `task` is -1 */
 
     /* from a keeper, which also sends MSG_REPORT, and MSG_OUTPUT that it could not spool */
     MSG_WRITTEN = 64, /* span: output up to `offset` has been dealt with */
@@ -100,6 +107,7 @@ struct wire_launch {
     int gpus;                     /* tell of any that the host has beyond so many; 0 not to */
     const char *run;              /* cifar.2 */
     struct adopted adopted;       /* if it has a pid: start nothing, and watch that */
+    const char *hook;             /* a sitecustomize for its pythons, or NULL */
 };
 
 struct wire_checked {
@@ -148,6 +156,7 @@ struct wire_report {
     int keeper;       /* its pid */
     const char *run;
     struct adopted adopted;
+    bool oom; /* the kernel killed something for want of memory just as it was killed */
 };
 
 struct wire_output {
@@ -197,6 +206,10 @@ struct wire_list {
     bool measure; /* their use of the CPU */
 };
 
+struct wire_size {
+    int rows, columns;
+};
+
 struct wire_span {
     int64_t offset, end;
 };
@@ -220,6 +233,9 @@ struct message {
         struct wire_resident resident;
         struct wire_list list;
         struct sighting process;
+        struct usage usage;
+        struct wire_size size;
+        const char *stack;
         const char *error;
     };
 };

@@ -87,6 +87,18 @@ bool proc_reads_pipe(pid_t pid);
 /* Signals the process, but never another that has taken over its pid. */
 void proc_signal(const struct process *process, int signal);
 
+/* The same for a signal that is harmless, and that the first thread has to take. */
+void proc_signal_main_thread(const struct process *process, int signal);
+
+struct load {
+    int64_t ticks, busy_ticks; /* of all CPUs together */
+    int64_t memory, all_memory;
+};
+struct load proc_load(void);
+
+/* How many the kernel has killed for want of memory: in this cgroup, else on the host; or -1. */
+int64_t proc_oom_kills(void);
+
 /* "pid 812 (python3)" for a process of this user that holds the TCP port; else NULL. */
 const char *proc_port_holder(struct arena *arena, int port);
 

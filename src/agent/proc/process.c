@@ -175,6 +175,12 @@ void proc_signal(const struct process *process, int signal)
     fd_close(&handle);
 }
 
+void proc_signal_main_thread(const struct process *process, int signal)
+{
+    if (proc_lives(process))
+        syscall(SYS_tgkill, process->pid, process->pid, signal);
+}
+
 const char *proc_boot(void)
 {
     static char boot[80];

@@ -1,0 +1,18 @@
+/*
+ * Where the main threads of a task's pythons are: by py-spy, else by the faulthandler that
+ * share/stackhook.py has set up. That listens for SIGURG, which does nothing to any other process.
+ */
+#pragma once
+
+#include "agent/attempt.h"
+#include "agent/launch.h"
+#include "base/mem.h"
+
+/* Within an attempt's directory. */
+#define STACK_SITE "site"
+
+/* Puts `hook` where the task's pythons will import it. Nothing depends on its working. */
+void stack_arm(struct arena *arena, const char *scratch, const char *hook, struct launch *launch);
+
+/* Answers a MSG_STACK with one. */
+void stack_send(const struct attempts *attempts, const struct message *question, struct buf *out);

@@ -1,0 +1,46 @@
+/* The host as a whole. */
+#include "agent/proc/files.h"
+#include "agent/proc/proc.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct load proc_load(void)
+{
+    enum { IDLE = 3, WAITING, FIELDS = 8 };
+    struct arena arena = {0};
+    struct load load = {0};
+    char *at = strchrnul(proc_text(&arena, "/proc/stat"), ' ');
+    for (int i = 0; i < FIELDS; i++) {
+        int64_t ticks = strtoll(at, &at, 10);
+        load.ticks += ticks;
+        load.busy_ticks += i == IDLE || i == WAITING ? 0 : ticks;
+    }
+    const char *memory = proc_text(&arena, "/proc/meminfo");
+    load.all_memory = proc_number(memory, "MemTotal:") * 1024;
+    load.memory = load.all_memory - proc_number(memory, "MemAvailable:") * 1024;
+    arena_free(&arena);
+    return load;
+}
+
+int64_t proc_oom_kills(void)
+{
+    struct arena arena = {0};
+    int64_t kills = -1;
+    strings groups = text_split(&arena, proc_text(&arena, "/proc/self/cgroup"), "\n");
+    for (int i = 0; i < groups.len && kills < 0; i++) {
+        const char *line = groups.at[i], *old = strstr(line, ":memory:");
+        const char *path =
+            old ? arena_printf(&arena, "/sys/fs/cgroup/memory%s/memory.oom_control",
+                               old + strlen(":memory:"))
+            : text_starts(line, "0::")
+                ? arena_printf(&arena, "/sys/fs/cgroup%s/memory.events", line + strlen("0::"))
+                : NULL;
+        kills = path ? proc_number(proc_text(&arena, path), "oom_kill ") : -1;
+    }
+    if (kills < 0)
+        kills = proc_number(proc_text(&arena, "/proc/vmstat"), "oom_kill ");
+    arena_free(&arena);
+    return kills;
+}

@@ -1,0 +1,102 @@
+#include "insight/stacks.h"
+#include "base/text.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+#include "control/request.h"
+#include "model/state.h"
+#include "store/json.h"
+
+#include <stdio.h>
+
+enum { PATIENCE_MS = 20000 };
+
+static bool is_awaited(const struct state *state, int index, const int *before)
+{
+    const struct task_state *task = &state->tasks[index];
+    return task->phase == PHASE_RUNNING && task->stacks_taken == before[index];
+}
+
+static json_t *stacks_json(struct arena *arena, const struct run *run, const char *const *stacks)
+{
+    stack_groups groups = stacks_group(arena, stacks, run->tasks.len);
+    json_t *array = json_array();
+    vec_each(group, &groups) {
+        json_t *tasks = json_array(), *frames = json_array();
+        strings lines = text_split(arena, group->stack, "\n");
+        vec_each(task, &group->tasks)
+            json_array_append_new(tasks, json_string(run->tasks.at[*task].name));
+        vec_each(line, &lines)
+            json_array_append_new(frames, json_shown(*line));
+        json_array_append_new(array, json_pack("{so so}", "tasks", tasks, "stack", frames));
+    }
+    return array;
+}
+
+static int print_stacks(struct args *args, const struct state *state, const bool *chosen,
+                        const int *before)
+{
+    struct arena *arena = &args->arena;
+    const struct run *run = state->run;
+    const char **stacks = stacks_taken(arena, state, 0);
+    ints missing = {0};
+    for (int i = 0; i < run->tasks.len; i++) {
+        if (chosen[i] && is_awaited(state, i, before))
+            vec_push(arena, &missing, i);
+        stacks[i] = chosen[i] && state->tasks[i].stacks_taken != before[i] ? stacks[i] : NULL;
+    }
+    if (args_value(args, "json"))
+        print_json(stacks_json(arena, run, stacks));
+    else
+        print_line(stacks_words(arena, run, stacks));
+    fflush(stdout);
+    if (missing.len)
+        say("no answer came for %s; rankmux status shows the state of the hosts",
+            run_name_tasks(arena, run, &missing));
+    return missing.len ? EXIT_CANNOT : 0;
+}
+
+static int take_stacks(struct args *args, struct watch *watch)
+{
+    const struct state *state = watch->state;
+    int count = state->run->tasks.len,
+        *before = arena_alloc(&args->arena, (size_t)count * sizeof *before);
+    const bool *chosen = watch_select(watch, &args->arena, args_tasks(args));
+    if (!chosen)
+        return EXIT_USAGE;
+    watch_revive(watch);
+    if (state->ended && !state->ceded) {
+        say("%s has ended; rankmux why shows the stacks that were taken at a stall",
+            state->run->name);
+        return EXIT_CANNOT;
+    }
+    for (int i = 0; i < count; i++)
+        before[i] = state->tasks[i].stacks_taken;
+    int code = watch_ask(watch, &(struct request){REQUEST_STACKS, args_tasks(args)});
+    int64_t deadline = clock_steady() + PATIENCE_MS;
+    for (int i = 0; i < count && code == 0; i++)
+        while (code == 0 && chosen[i] && is_awaited(state, i, before) &&
+               !host_is_down(&state->hosts[state->tasks[i].host]) && clock_steady() < deadline)
+            code = watch_wait(watch, clock_timeout(deadline)) ? 0 : EXIT_CANNOT;
+    return code ? code : print_stacks(args, state, chosen, before);
+}
+
+static int run_stacks(struct args *args)
+{
+    struct watch watch;
+    int code = watch_open(&watch, args_operand(args, 0), false);
+    if (code == 0)
+        code = take_stacks(args, &watch);
+    watch_close(&watch);
+    return code;
+}
+
+static const struct flag flags[] = {FLAG_TASKS, FLAG_JSON, {0}};
+
+const struct verb verb_stacks = {"stacks",
+                                 "[RUN] [-t TASKS] [--json]",
+                                 "print where every task is now, equal stacks together",
+                                 flags,
+                                 1,
+                                 TAKES_NOTHING,
+                                 run_stacks};

@@ -1,0 +1,55 @@
+#include "insight/why.h"
+#include "cmd/say.h"
+#include "cmd/verb.h"
+#include "cmd/watch.h"
+#include "digest/diagnosis.h"
+#include "insight/words.h"
+#include "model/event.h"
+#include "store/json.h"
+
+static json_t *why_json(struct arena *arena, const struct rundir *dir)
+{
+    const struct run *run = &dir->run;
+    struct event blame = diagnosis_latest(arena, dir);
+    bool failed = blame.type == EVENT_BLAME;
+    ints victims = why_victims(arena, run, &blame);
+    json_t *names = json_array();
+    vec_each(victim, &victims)
+        json_array_append_new(names, json_string(run->tasks.at[*victim].name));
+    const char *summary = !failed ? NULL
+                          : blame.detail || blame.reason == REASON_STALL
+                              ? words_blame(arena, &dir->state, &blame)
+                              : words_cause(arena, &dir->state);
+    return json_pack("{ss ss? ss? ss? so so so so so so so}", "run", run->name, "task",
+                     blame.task < 0 ? NULL : run->tasks.at[blame.task].name, "host",
+                     blame.host < 0 ? NULL : run->experiment.hosts.at[blame.host].name, "reason",
+                     failed ? reason_names[blame.reason] : NULL, "exit_code",
+                     json_at_least(failed ? blame.code : -1, 0), "summary", json_shown(summary),
+                     "error", json_shown(blame.error), "excerpt", json_shown(blame.text), "hint",
+                     json_shown(blame.hint), "stacks", json_shown(blame.stacks), "victims", names);
+}
+
+static int run_why(struct args *args)
+{
+    struct watch watch;
+    int code = watch_open(&watch, args_operand(args, 0), false);
+    if (code)
+        return code;
+    watch_revive(&watch);
+    if (args_value(args, "json"))
+        print_json(why_json(&args->arena, watch.dir));
+    else
+        print_line(diagnosis_words(&args->arena, watch.dir));
+    watch_close(&watch);
+    return 0;
+}
+
+static const struct flag flags[] = {FLAG_JSON, {0}};
+
+const struct verb verb_why = {"why",
+                              "[RUN] [--json]",
+                              "name the failure that caused the others, and show its error",
+                              flags,
+                              1,
+                              TAKES_NOTHING,
+                              run_why};

@@ -1,0 +1,78 @@
+#include "digest/gauges.h"
+
+#include "insight/alerts.h"
+#include "store/usagefile.h"
+
+#include <stdlib.h>
+
+enum { STRETCH = 8 << 10, STRETCHES = 128, LONG_BACKLOG = 2 << 20, WHOLE_TAIL = 64 << 10 };
+
+void gauges_open(struct gauges *gauges, const struct rundir *dir, int64_t tail)
+{
+    size_t count = (size_t)dir->run.tasks.len, hosts = (size_t)dir->run.experiment.hosts.len;
+    *gauges = (struct gauges){dir, .all = xalloc(count * sizeof *gauges->all),
+                              .vitals = xalloc(count * sizeof *gauges->vitals),
+                              .alerts = xalloc(count * sizeof *gauges->alerts),
+                              .host_usages = xalloc((hosts + count) * sizeof *gauges->usages)};
+    gauges->usages = gauges->host_usages + hosts;
+    metric_rules_parse(&gauges->rules, dir->run.experiment.metrics, &(struct error){0});
+    for (size_t task = 0; task < count; task++) {
+        struct gauge *gauge = &gauges->all[task];
+        log_init(&gauge->log, dir->path, dir->run.tasks.at[task].name);
+        int64_t size = log_size(&gauge->log), start = tail && size > tail ? size - tail : 0;
+        log_seek(&gauge->cursor, &gauge->log, start, LOG_ALL_ATTEMPTS);
+        gauges->vitals[task].rules = &gauges->rules;
+        vitals_break(&gauges->vitals[task], start > 0);
+    }
+}
+
+void gauges_close(struct gauges *gauges)
+{
+    for (int task = 0; task < gauges->dir->run.tasks.len; task++) {
+        log_free(&gauges->all[task].log);
+        vitals_free(&gauges->vitals[task]);
+    }
+    metric_rules_free(&gauges->rules);
+    free(gauges->all);
+    free(gauges->vitals);
+    free(gauges->alerts);
+    free(gauges->host_usages);
+}
+
+/* Returns whether there is more. */
+static bool read_stretch(struct gauge *gauge, struct vitals *vitals)
+{
+    struct log_cursor *cursor = &gauge->cursor;
+    int64_t size = log_size(&gauge->log), end = cursor->position + STRETCH;
+    if (size - cursor->position > LONG_BACKLOG)
+        gauge->leap = GREATER(gauge->leap, (size - cursor->position) / STRETCHES);
+    for (struct log_piece piece; cursor->position < end;) {
+        if (!log_next(cursor, STRETCH, &piece))
+            return false;
+        if (piece.len)
+            vitals_feed(vitals, piece.bytes, piece.len, piece.mark.time);
+        else
+            vitals_break(vitals, piece.mark.kind == MARK_GAP);
+    }
+    int64_t next = LESSER(cursor->position + gauge->leap, size - WHOLE_TAIL);
+    if (next > cursor->position) {
+        log_seek(cursor, &gauge->log, next, LOG_ALL_ATTEMPTS);
+        vitals_break(vitals, true);
+    } else {
+        gauge->leap = 0;
+    }
+    return true;
+}
+
+bool gauges_update(struct gauges *gauges, int64_t deadline)
+{
+    const struct rundir *dir = gauges->dir;
+    int count = dir->run.tasks.len, idle = 0;
+    for (; idle < count && clock_steady() < deadline; gauges->turn = (gauges->turn + 1) % count)
+        idle =
+            read_stretch(&gauges->all[gauges->turn], &gauges->vitals[gauges->turn]) ? 0 : idle + 1;
+    usagefile_read(dir, gauges->host_usages, clock_wall());
+
+    alerts_find(&dir->state, gauges->vitals, gauges->usages, clock_wall(), gauges->alerts);
+    return gauges->behind = idle < count;
+}

@@ -1,0 +1,136 @@
+#include "insight/alerts.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    SILENT_MS = 10000,
+    QUESTION_MS = 2000,
+    TALKATIVE_LINES = 20,
+    FEWEST_PEERS = 3,
+    FEWEST_VALUES = 5
+};
+
+const char *const alert_names[] = {NULL, "slow", "silent", "NaN", "prompt", "stopped"};
+
+int64_t alerts_silence(const struct task_state *task, const struct vitals *vitals, int64_t now)
+{
+    return GREATER(now - GREATER(vitals->last_output, task->started), 0);
+}
+
+static bool is_at_prompt(const struct vitals *vitals, int64_t silence)
+{
+    static const char *const sure[] = {"(Pdb) ", "(Pdb++) ", "pdb> ", ">>> ", "(gdb) "};
+    static const char *const likely[] = {"? ", ": ", "> ", "] ", "?"};
+    const char *line = buf_text(&vitals->line);
+    bool found = false;
+    for (int i = 0; i < COUNT(sure); i++)
+        found |= text_ends(line, sure[i]);
+    for (int i = 0; i < COUNT(likely) && silence >= QUESTION_MS && !vitals->redrawn; i++)
+        found |= text_ends(line, likely[i]);
+    return found;
+}
+
+/* An infinite best_loss is only where a search for the least begins. */
+static bool has_nan(const struct vitals *vitals, int64_t since)
+{
+    vec_each(series, &vitals->series)
+        if (series->points.at[series->points.len - 1].time >= since &&
+            (isnan(series->last) || (isinf(series->last) && series == vitals_headline(vitals))))
+            return true;
+    return false;
+}
+
+/* Each is larger for a task that is doing better; NAN where it is not known. */
+enum { BY_TALK, BY_RATE, BY_STEP_TIME, BY_STEP, MEASURES };
+
+static double measure(const struct vitals *vitals, int which, int64_t silence)
+{
+    static const char *const names[MEASURES][5] = {
+        [BY_RATE] = {"it/s", "samples/s", "tokens/s"},
+        [BY_STEP_TIME] = {"step_time", "batch_time", "data_time", "time"},
+        [BY_STEP] = {"global_step", "step", "iter", "iteration"},
+    };
+    if (which == BY_TALK)
+        return (double)-silence;
+    for (const char *const *name = names[which]; *name; name++) {
+        const struct series *series = vitals_find(vitals, *name);
+        if (series && series->count >= FEWEST_VALUES)
+            return which == BY_STEP   ? series->last
+                   : which == BY_RATE ? series->recent
+                                      : 1 / series->recent;
+    }
+    return NAN;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static bool is_watched(const struct state *state, int task)
+{
+    return state->tasks[task].phase == PHASE_RUNNING &&
+           state->hosts[state->tasks[task].host].status == HOST_UP;
+}
+
+static double median(const struct state *state, const struct vitals *vitals, int role, int which,
+                     int64_t now)
+{
+    VEC(double) values = {0};
+    for (int task = 0; task < state->run->tasks.len; task++) {
+        if (state->run->tasks.at[task].role != role || !is_watched(state, task))
+            continue;
+        double value =
+            measure(&vitals[task], which, alerts_silence(&state->tasks[task], &vitals[task], now));
+        if (!isnan(value))
+            vec_push(NULL, &values, value);
+    }
+    bool enough = values.len >= (which == BY_TALK ? 2 : FEWEST_PEERS);
+    if (enough)
+        qsort(values.at, (size_t)values.len, sizeof *values.at, ascending);
+    double middle = enough ? values.at[values.len / 2] : NAN;
+    free(values.at);
+    return middle;
+}
+
+/* Where only rank 0 reports, the others are not silent: they never had anything to say. */
+static enum alert compare(const struct vitals *vitals, int64_t silence, const double *usual)
+{
+    bool talked = vitals->lines >= TALKATIVE_LINES || vitals->progress.total;
+    vec_each(series, &vitals->series)
+        talked |= series->count >= FEWEST_VALUES;
+    if (talked && silence >= SILENT_MS && (double)silence > 3 * -usual[BY_TALK] + SILENT_MS / 2.0)
+        return ALERT_SILENT;
+    const struct series *epochs =
+        vitals_find(vitals, "epoch"); /* then steps may begin again in each */
+    bool slow = measure(vitals, BY_RATE, 0) < usual[BY_RATE] * 0.6 ||
+                measure(vitals, BY_STEP_TIME, 0) < usual[BY_STEP_TIME] * 0.6 ||
+                (!epochs && measure(vitals, BY_STEP, 0) < usual[BY_STEP] * 0.6);
+    return slow ? ALERT_SLOW : ALERT_NONE;
+}
+
+void alerts_find(const struct state *state, const struct vitals *vitals, const struct usage *usages,
+                 int64_t now, enum alert *alerts)
+{
+    const struct run *run = state->run;
+    for (int role = 0; role < run->experiment.roles.len; role++) {
+        double usual[MEASURES];
+        for (int which = 0; which < MEASURES; which++)
+            usual[which] = median(state, vitals, role, which, now);
+        for (int task = 0; task < run->tasks.len; task++) {
+            if (run->tasks.at[task].role != role)
+                continue;
+            int64_t silence = alerts_silence(&state->tasks[task], &vitals[task], now);
+            alerts[task] = !is_watched(state, task)               ? ALERT_NONE
+                           : usages && usages[task].frozen        ? ALERT_FROZEN
+                           : is_at_prompt(&vitals[task], silence) ? ALERT_PROMPT
+                           : has_nan(&vitals[task], state->tasks[task].started)
+                               ? ALERT_NAN
+                               : compare(&vitals[task], silence, usual);
+        }
+    }
+}

@@ -1,0 +1,198 @@
+#include "insight/blame.h"
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "insight/stacks.h"
+#include "insight/words.h"
+
+#include <signal.h>
+
+enum { FRESH_MS = 60000, STACKS_MS = 10000 };
+
+struct trial {
+    struct arena *arena;
+    const struct state *state;
+    const struct testimony *testimonies;
+    const char **stacks;
+    int count, first_exit;
+};
+
+static bool took_part(const struct trial *t, int index)
+{
+    const struct task_state *task = &t->state->tasks[index];
+    return task->phase != PHASE_NONE && !task->dropped &&
+           (task->round == t->state->round || task->reason == REASON_START);
+}
+
+/* Losing a peer makes a program exit or abort. It never makes the kernel kill it. */
+static bool is_victim(const struct trial *t, int index)
+{
+    const struct task_state *task = &t->state->tasks[index];
+    bool mild = task->reason == REASON_EXIT || task->reason == REASON_STOPPED ||
+                task->code == 128 + SIGABRT;
+    return t->testimonies[index].tells == TELLS_OF_PEER && t->count > 1 && mild;
+}
+
+/* When a task's own trouble began, or NEVER. */
+static int64_t time_of_trouble(const struct trial *t, int index)
+{
+    const struct task_state *task = &t->state->tasks[index];
+    const struct testimony *testimony = &t->testimonies[index];
+    bool told = testimony->tells == TELLS_OF_ERROR;
+    if (!took_part(t, index) || is_victim(t, index))
+        return NEVER;
+    if (task_failed(task))
+        return told && testimony->time > task->exited - FRESH_MS
+                   ? LESSER(testimony->time, task->exited)
+                   : task->exited;
+    return told && task->stop ? testimony->time : NEVER;
+}
+
+/* A task that was still running may have got over its error, so against one that failed by itself
+ * it counts only if that followed at once. */
+static int earliest_trouble(const struct trial *t)
+{
+    enum { HEAD_START_MS = 5000 };
+    int failed = -1, lingering = -1;
+    for (int i = 0; i < t->count; i++) {
+        int *best = task_failed(&t->state->tasks[i]) ? &failed : &lingering;
+        if (time_of_trouble(t, i) < (*best < 0 ? NEVER : time_of_trouble(t, *best)))
+            *best = i;
+    }
+    if (failed < 0 || lingering < 0)
+        return GREATER(failed, lingering);
+    int64_t lead = time_of_trouble(t, failed) - time_of_trouble(t, lingering);
+    return lead > 0 && lead < HEAD_START_MS ? lingering : failed;
+}
+
+/* Where all that failed are victims: a rank that was gone, in one way or another, before them. */
+static int absent_rank(const struct trial *t)
+{
+    int first = -1;
+    for (int i = 0; i < t->count && t->first_exit >= 0; i++) {
+        const struct task_state *task = &t->state->tasks[i];
+        if (!took_part(t, i) || t->state->run->tasks.at[i].rank < 0)
+            continue;
+        if (task_alive(task) && host_is_down(&t->state->hosts[task->host]))
+            return i;
+        bool left = task->reason == REASON_EXIT && task->code == 0 && !is_victim(t, i);
+        if (left && (first < 0 || task->exited < t->state->tasks[first].exited))
+            first = i;
+    }
+    return first;
+}
+
+/* The one rank that has not lost its peers. */
+static int lone_survivor(const struct trial *t)
+{
+    int found = -1;
+    for (int i = 0; i < t->count; i++) {
+        if (!took_part(t, i) || t->state->run->tasks.at[i].rank < 0 || is_victim(t, i))
+            continue;
+        if (found >= 0)
+            return -1;
+        found = i;
+    }
+    return found;
+}
+
+static const char *deed_of(const struct trial *t, int index, struct event *blame)
+{
+    const struct task_state *task = &t->state->tasks[index];
+    const struct testimony *testimony = &t->testimonies[index];
+    if (task_alive(task) && host_is_down(&t->state->hosts[task->host])) {
+        blame->reason = REASON_HOST_LOST;
+        return "could not be reached";
+    }
+    if (task->reason == REASON_EXIT && task->code == 0)
+        return "exited with code 0 while its peers still needed it";
+    if (testimony->tells == TELLS_OF_ERROR)
+        return "hit an error, and did not exit";
+    blame->hint = "if it should have been in a collective with the others, look for a condition "
+                  "that only it meets";
+
+    return stacks_contrast(t->arena, t->state->run, t->stacks, index);
+}
+
+static void accuse(const struct trial *t, int index, const struct signatures *signatures,
+                   struct event *blame)
+{
+    const struct state *state = t->state;
+    const struct task_state *task = &state->tasks[index];
+    const struct testimony *testimony = &t->testimonies[index];
+    bool told = testimony->tells == TELLS_OF_ERROR &&
+                (!task_failed(task) || testimony->time > task->exited - FRESH_MS);
+    blame->task = index;
+    blame->host = task->host;
+    blame->text = testimony->excerpt;
+    blame->error = told ? testimony->error : NULL;
+    blame->hint = told ? testimony->hint : NULL;
+    if (!task_failed(task) || is_victim(t, index)) {
+        blame->detail = arena_printf(t->arena, "%s on %s %s", state->run->tasks.at[index].name,
+                                     state->run->experiment.hosts.at[task->host].name,
+                                     deed_of(t, index, blame));
+        return;
+    }
+    const struct signature *ending = signatures_match(
+        signatures, task->reason == REASON_OOM ? "oom" : words_ending(t->arena, task), true);
+    blame->hint = ending && !task->trouble && (!blame->hint || task->reason == REASON_OOM)
+                      ? ending->hint
+                      : blame->hint;
+    blame->detail = words_failure(t->arena, state, index);
+    if (blame->reason != REASON_STALL) {
+        blame->reason = task->reason;
+        blame->code = task->code;
+    }
+}
+
+static void list_victims(const struct trial *t, struct event *blame)
+{
+    struct buf list = {0};
+    for (int i = 0; i < t->count; i++) {
+        bool stopped = t->state->tasks[i].reason == REASON_STOPPED &&
+                       t->testimonies[i].tells != TELLS_OF_ERROR;
+        if (i != blame->task && took_part(t, i) && (is_victim(t, i) || stopped))
+            buf_printf(&list, "%s%d", list.len ? "," : "", i);
+    }
+    blame->victims = list.len ? buf_finish(&list, t->arena) : NULL;
+}
+
+struct event blame_find(struct arena *arena, const struct state *state,
+                        const struct testimony *testimonies, const struct signatures *signatures)
+{
+    struct trial t = {arena,
+                      state,
+                      testimonies,
+                      stacks_taken(arena, state, state->stop_due - STACKS_MS),
+                      state->run->tasks.len,
+                      -1};
+    bool stall = state->goal != GOAL_RUN && state->outcome.reason == REASON_STALL;
+    struct event blame = RUN_EVENT(EVENT_BLAME, .reason = REASON_STALL, .code = EXIT_TIMEOUT);
+    const char *stacks = stacks_words(arena, state->run, t.stacks);
+    for (int i = 0; i < t.count; i++) {
+        if (is_victim(&t, i) && testimonies[i].stack)
+            t.stacks[i] = testimonies[i].stack;
+        if (!stall && took_part(&t, i) && task_failed(&state->tasks[i]) &&
+            (t.first_exit < 0 || state->tasks[i].exited < state->tasks[t.first_exit].exited))
+            t.first_exit = i;
+    }
+    if (t.first_exit >= 0) {
+        blame.reason = state->tasks[t.first_exit].reason;
+        blame.code = state->tasks[t.first_exit].code;
+        blame.text = testimonies[t.first_exit].excerpt;
+    }
+    int cause = stall ? stacks_odd_one(arena, state->run, t.stacks) : -1;
+    cause = cause < 0 ? earliest_trouble(&t) : cause;
+    cause = cause < 0 ? absent_rank(&t) : cause;
+    cause = cause < 0 && !stall ? lone_survivor(&t) : cause;
+    cause = cause < 0 ? stacks_odd_one(arena, state->run, t.stacks) : cause;
+    if (cause >= 0)
+        accuse(&t, cause, signatures, &blame);
+    else if (!stall)
+        blame.detail = "the tasks lost touch with each other, and none stands out as the cause; "
+                       "check the network";
+    if (stall || cause < 0 || !task_failed(&state->tasks[cause]))
+        blame.stacks = *stacks ? stacks : NULL;
+    list_victims(&t, &blame);
+    return blame;
+}

@@ -1,0 +1,27 @@
+/* Looking for a pattern in output, as it is shown: without its colours. */
+#pragma once
+
+#include "base/error.h"
+#include "base/mem.h"
+
+#include <regex.h>
+
+struct needle {
+    char *text; /* NULL while there is none */
+    regex_t pattern;
+    bool any_case;
+    struct arena arena;
+    strings literals; /* if the pattern is no more than a choice of those, which is far quicker */
+};
+
+/* Case is ignored unless `text` has a capital. A needle that is set stays so after a failure. */
+bool needle_set(struct needle *needle, const char *text, struct error *err);
+void needle_clear(struct needle *needle);
+
+/* Passes each line of `bytes` that matches to `found`, with its newline, until that returns false.
+ */
+void needle_scan(const struct needle *needle, const char *bytes, size_t len,
+                 bool (*found)(void *context, size_t start, size_t end), void *context);
+
+/* The first match in the plain `text` from `*start` on. False if there is none. */
+bool needle_next(const struct needle *needle, const char *text, size_t *start, size_t *end);

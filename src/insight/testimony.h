@@ -1,0 +1,24 @@
+/* What the last lines of one attempt say about how it ended. */
+#pragma once
+
+#include "base/mem.h"
+#include "insight/signature.h"
+
+struct timed_line {
+    int64_t time;
+    const char *text;
+};
+typedef VEC(struct timed_line) timed_lines;
+
+struct testimony {
+    enum { TELLS_NOTHING, TELLS_OF_ERROR, TELLS_OF_PEER } tells;
+    int64_t time;        /* of that error */
+    const char *error;   /* its own line */
+    const char *hint;    /* or NULL */
+    const char *excerpt; /* the traceback, else the last lines */
+    const char *stack;   /* of the traceback, in the form of insight/stacks.h; or NULL */
+};
+
+/* Only errors printed by the time `until` count. */
+struct testimony testimony_read(struct arena *arena, const struct signatures *signatures,
+                                const timed_lines *lines, int64_t until);

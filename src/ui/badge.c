@@ -1,0 +1,62 @@
+#include "insight/alerts.h"
+#include "insight/why.h"
+#include "insight/words.h"
+#include "ui/screen.h"
+
+bool task_out_of_reach(const struct state *state, int task)
+{
+    return host_is_down(&state->hosts[state->tasks[task].host]) && task_alive(&state->tasks[task]);
+}
+
+static bool is_victim(struct arena *arena, const struct state *state, int task)
+{
+    ints victims = state->blamed && state->blame.task >= 0
+                       ? why_victims(arena, state->run, &state->blame)
+                       : (ints){0};
+    vec_each(victim, &victims)
+        if (*victim == task)
+            return true;
+    return false;
+}
+
+static struct badge running_badge(struct arena *arena, const struct screen *screen, int index)
+{
+    const struct task_state *task = &screen->state->tasks[index];
+    enum alert alert = screen->gauges.alerts[index];
+    int64_t silence = alerts_silence(task, &screen->gauges.vitals[index], clock_wall());
+    if (!alert && screen->hush.finding && screen->hush.odd == index)
+        return (struct badge){"!", "apart", INK(RED, STYLE_BOLD)};
+    if (alert == ALERT_SILENT)
+        return (struct badge){glyph(GLYPH_SILENT),
+                              arena_printf(arena, "silent %s", duration_clock(silence).text),
+                              INK(YELLOW, STYLE_BOLD)};
+    if (alert)
+        return (struct badge){"!", alert_names[alert],
+                              INK(alert == ALERT_NAN ? RED : YELLOW, STYLE_BOLD)};
+    return (struct badge){
+        status_glyph(STATUS_RUNNING),
+        arena_strdup(arena, duration_clock(task_duration(task, clock_wall())).text),
+        status_style(STATUS_RUNNING), true};
+}
+
+struct badge task_badge(struct arena *arena, const struct screen *screen, int index)
+{
+    const struct state *state = screen->state;
+    const struct task_state *task = &state->tasks[index];
+    enum status status = state_task_status(state, index);
+    struct badge badge = {status_glyph(status),
+                          status == STATUS_SUCCEEDED ? "done" : status_names[status],
+                          status_style(status)};
+    if (task_out_of_reach(state, index))
+        return (struct badge){"?", host_status_names[state->hosts[task->host].status],
+                              INK(RED, STYLE_BOLD)};
+    if (status == STATUS_RUNNING)
+        return running_badge(arena, screen, index);
+    if (status == STATUS_FAILED && is_victim(arena, state, index))
+        return (struct badge){status_glyph(STATUS_KILLED), "victim", PLAIN(0)};
+    if (status == STATUS_FAILED)
+        badge.caption = task->reason == REASON_OOM ? "OOM" : words_ending(arena, task);
+    else if (state->blamed && state->blame.task == index && state->ended)
+        badge = (struct badge){status_glyph(STATUS_FAILED), "cause", status_style(STATUS_FAILED)};
+    return badge;
+}

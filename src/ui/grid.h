@@ -1,0 +1,17 @@
+/* A table on the screen. */
+#pragma once
+
+#include "insight/table.h"
+#include "ui/draw.h"
+
+struct grid {
+    const struct table *table;
+    int *top;     /* the first row on show; it is moved to keep `selected` in sight */
+    int selected; /* or -1 */
+    int sorted;   /* the column, or -1 */
+    bool reversed;
+    struct style (*style)(const void *context, int row, int column); /* may be NULL */
+    const void *context;
+};
+
+void grid_draw(const struct grid *grid, struct rect area);

@@ -1,0 +1,121 @@
+"""A run seen, and taken over, from a machine that did not start it."""
+
+import os
+import shutil
+
+import pytest
+from harness import Terminal, until
+
+PAIR = ["-w", "node1,node2"]
+COUNT = 'i=0; until [ -e ~/stop ]; do echo "line $((i += 1))"; sleep 0.01; done; echo "last $i"'
+
+
+@pytest.fixture
+def there(cluster, ml):
+    """The same user on node4, with a home that has never heard of the run."""
+    user = cluster.user()
+    user.prefix[2] = "node4"
+    user.prefix.append(f"PATH={cluster.path}/head:/usr/bin:/bin")
+    user.runs = cluster.home("node4") / "state" / "runs"
+    yield user
+    user.tidy()
+    for node in cluster.NODES:
+        (cluster.home(node) / "stop").unlink(missing_ok=True)
+    ml("wait", code=None)
+    until(lambda: not any(cluster.processes(node) for node in cluster.NODES))
+    shutil.rmtree(user.runs.parent, ignore_errors=True)
+    for directory in cluster.path.glob("hosts/node*/var-tmp/rankmux-*/*-[0-9]"):
+        if directory.is_dir():
+            assert sorted(os.listdir(directory)) == ["epoch", "owner"]
+            shutil.rmtree(directory)
+
+
+def finish(cluster):
+    for node in ("node1", "node2"):
+        (cluster.home(node) / "stop").touch()
+
+
+def assert_whole(log):
+    *lines, last = log.splitlines()
+    assert lines == [f"line {i + 1}" for i in range(int(last.split()[1]))]
+
+
+def await_found(there, state="running"):
+    return until(lambda: [run for run in there.json("ls", *PAIR) if run["state"] == state])
+
+
+def test_runs_are_found_and_watched_read_only(cluster, ml, there, scratch):
+    assert "no run lives" in there("ls", *PAIR).err
+    assert "no run lives" in there("attach", "--take-over", *PAIR, code=2).err
+    ml.start("echo hello $RANK; until [ -e ~/stop ]; do sleep 0.02; done; echo bye $RANK", *PAIR)
+    (run,) = await_found(there)
+    assert (run["run"], run["machine"], run["id"]) == ("job.1", "head", ml.status()["id"])
+    term = Terminal(there, scratch)
+    try:
+        term.type("rankmux attach -w node[1-3]; ls /tmp; echo code $?")
+        term.see("hello 0", "hello 1", "read-only")
+        term.press("K")
+        term.see("this view is read-only")
+        finish(cluster)
+        term.see("bye 0", "bye 1", "succeeded")
+        term.press("q")
+        term.see("code 0", without="mirror")
+    finally:
+        term.close()
+    assert there.json("ls") == []
+
+
+def test_a_take_over_rebuilds_the_run_and_the_old_supervisor_steps_down(cluster, ml, there):
+    first = '[ $RANKMUX_ATTEMPT = 1 ] || { echo first; sleep 600; }; [ $RANK != 2 ] || exec echo early'
+    ml.start(f"{first}; {COUNT}", "-w", "node1,node2:2", "--on-event=touch ~/hook")
+    ml.await_log("first")
+    ml("restart")
+    until(lambda: [task["state"] for task in await_found(there)[0]["tasks"]][2] == "succeeded")
+    there.shell("true")
+    pids = ml.tasks("pid")
+
+    assert "job.2 is supervised from node4" in there("attach", "--take-over", *PAIR).err
+    until(lambda: ml.status()["state"] == "ended")
+    assert "taken over by node4" in ml("wait", code=125).err
+    assert "supervised from node4" in ml("kill", "job", code=125).err
+    assert there.tasks("pid") == pids and there.tasks("lost_bytes")[0] == len("first\n")
+    assert there.await_log("early", 2, "job.2") == "early\n"
+
+    ml("attach", "--take-over")
+    until(lambda: there.status()["state"] == "ended")
+    finish(cluster)
+    ml("wait")
+    assert_whole(ml.log(0).replace("first\n", "", 1))
+
+
+def test_a_supervisor_that_comes_back_late_starts_nothing(cluster, ml, there):
+    ml.start(COUNT, *PAIR, "--max-restarts=3")
+    await_found(there)
+    cluster.reboot_head()
+    there("attach", "--take-over", "-w", "node1")
+    finish(cluster)
+    there("wait")
+    assert_whole(there.log(1))
+    assert "taken over by node4" in ml("wait", code=125).err
+    assert ml.tasks("attempt") == [0, 0]
+
+
+def test_from_a_second_login_node_that_shares_the_home(cluster, ml, there):
+    shared = cluster.shared / "state"
+    for user in (ml, there):
+        user.prefix.append(f"RANKMUX_HOME={shared}")
+        user.runs = shared / "runs"
+    try:
+        ml.start(COUNT, *PAIR)
+        waiting = ml.spawn("wait")
+        assert "attach --take-over job.1" in there("kill", code=125).err
+        there("attach", "--take-over")
+        until(lambda: not any("supervise" in line for line in cluster.processes("head")))
+        assert "supervised from node4" in ml("kill", code=125).err
+        finish(cluster)
+        assert waiting.wait() == 0
+        assert_whole(ml.log(0))
+        assert_whole(ml.log(1))
+    finally:
+        there.tidy()
+        shutil.rmtree(shared)
