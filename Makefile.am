@@ -110,7 +110,7 @@ rankmux-agent: $(agent_sources) $(shared_sources) Makefile
 src/fleet/boot.$(OBJEXT): rankmux-agent $(arm_agent)
 src/cmd/demo.$(OBJEXT): share/demo.py
 src/cmd/doctor.$(OBJEXT): share/doctor.sh
-src/digest/diagnosis.$(OBJEXT): share/signatures
+src/digest/diagnosis.$(OBJEXT) tests/unit/test_insight.$(OBJEXT): share/signatures
 src/supervisor/orders.$(OBJEXT): share/stackhook.py
 CLEANFILES = rankmux-agent rankmux-agent-arm
 
@@ -134,8 +134,9 @@ dist_doc_DATA = README
 if HAVE_CMOCKA
 check_PROGRAMS = \
 	tests/unit/test_base tests/unit/test_experiment tests/unit/test_hostkeys \
-	tests/unit/test_hosts tests/unit/test_lines tests/unit/test_panes tests/unit/test_plan \
-	tests/unit/test_simulation tests/unit/test_store tests/unit/test_wire
+	tests/unit/test_hosts tests/unit/test_insight tests/unit/test_lines \
+	tests/unit/test_panes tests/unit/test_plan tests/unit/test_simulation \
+	tests/unit/test_store tests/unit/test_wire
 endif
 check_LIBRARIES = libtest.a
 libtest_a_SOURCES = src/agent/spool.c tests/unit/support.c tests/unit/support.h \
@@ -161,10 +162,11 @@ fuzz:
 EXTRA_DIST = $(agent_sources) \
 	bootstrap pyproject.toml share/demo.py share/doctor.sh share/signatures \
 	share/stackhook.py tests/e2e/conftest.py tests/e2e/harness.py tests/e2e/test_agent.py \
-	tests/e2e/test_chaos.py tests/e2e/test_cluster.py tests/e2e/test_hosts.py \
-	tests/e2e/test_input.py tests/e2e/test_login.py tests/e2e/test_policy.py \
-	tests/e2e/test_shipping.py tests/e2e/test_ssh.py tests/e2e/test_stopping.py \
-	tests/e2e/test_survival.py tests/e2e/test_takeover.py tests/e2e/test_tui.py \
-	tests/e2e/test_verbs.py tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h \
-	tests/fuzz/hostfile.c tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/run \
+	tests/e2e/test_blame.py tests/e2e/test_chaos.py tests/e2e/test_cluster.py \
+	tests/e2e/test_hosts.py tests/e2e/test_input.py tests/e2e/test_login.py \
+	tests/e2e/test_policy.py tests/e2e/test_shipping.py tests/e2e/test_ssh.py \
+	tests/e2e/test_stopping.py tests/e2e/test_survival.py tests/e2e/test_takeover.py \
+	tests/e2e/test_tui.py tests/e2e/test_verbs.py tests/e2e/test_views.py \
+	tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h tests/fuzz/hostfile.c \
+	tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/output.c tests/fuzz/run \
 	tests/fuzz/words tests/run tests/testbed tests/fixtures

@@ -36,7 +36,9 @@ static json_t *task_json(struct arena *arena, const struct rundir *dir, const st
                          int index)
 {
     const struct vitals *vitals = gauges ? &gauges->vitals[index] : NULL;
-    int64_t left = vitals && task_alive(&dir->state.tasks[index]) ? vitals_time_left(vitals) : -1;
+    int64_t left = vitals && !vitals->repeats && task_alive(&dir->state.tasks[index])
+                       ? vitals_time_left(vitals)
+                       : -1;
     const struct run *run = &dir->run;
     const struct task *planned = &run->tasks.at[index];
     const struct task_state *task = &dir->state.tasks[index];

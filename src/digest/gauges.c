@@ -51,8 +51,10 @@ static bool read_stretch(struct gauge *gauge, struct vitals *vitals)
             return false;
         if (piece.len)
             vitals_feed(vitals, piece.bytes, piece.len, piece.mark.time);
+        else if (piece.mark.kind == MARK_GAP)
+            vitals_break(vitals, true);
         else
-            vitals_break(vitals, piece.mark.kind == MARK_GAP);
+            vitals_begin_attempt(vitals);
     }
     int64_t next = LESSER(cursor->position + gauge->leap, size - WHOLE_TAIL);
     if (next > cursor->position) {

@@ -168,7 +168,7 @@ static void read_bar(const char *line, struct reading *reading)
                *percent = strstr(line, "%|");
     if (!comma || !is_digit(open[1]) || !memchr(open, ':', (size_t)(comma - open)))
         return;
-    char *unit, left[16] = "";
+    char *unit, left[16], spent[16];
     double rate = strtod(comma + 1, &unit);
     size_t len = strcspn(unit, ",]");
     if (rate > 0 && len > 2 && (text_starts(unit, "s/") || text_starts(unit + len - 2, "/s")))
@@ -179,8 +179,10 @@ static void read_bar(const char *line, struct reading *reading)
     struct progress bar = {strtod(count + 1, &unit), .of = PROGRESS_BAR};
     bar.total = *unit == '/' ? strtod(unit + 1, &unit) : 0;
     snprintf(left, sizeof left, "%.*s", (int)(comma - less - 1), less + 1);
-    if (!duration_parse(left, &bar.left))
+    snprintf(spent, sizeof spent, "%.*s", (int)(less - open - 1), open + 1);
+    if (!duration_parse(left, &bar.left) || !duration_parse(spent, &bar.length))
         bar.left = -1;
+    bar.length += bar.left;
     if (*unit == ' ' && bar.done >= 0 && bar.done <= bar.total && isfinite(bar.total) &&
         reading->progress.of != PROGRESS_EPOCHS)
         reading->progress = bar;
@@ -218,9 +220,10 @@ struct label metric_words(double value)
         snprintf(words.text, sizeof words.text, "NaN");
     else
         snprintf(words.text, sizeof words.text,
-                 size >= 100 && size < 1e7              ? "%.0f"
+                 size >= 99.95 && size < 1e7            ? "%.0f"
                  : size && (size < 1e-3 || size >= 1e7) ? "%.1e"
-                                                        : "%.3g",
+                 : size                                 ? "%#.3g"
+                                                        : "%.0f",
                  value);
     return words;
 }

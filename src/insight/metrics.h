@@ -19,6 +19,7 @@ struct progress {
     double done, total; /* `total` is 0 if nothing is known */
     int64_t left;       /* as a bar says; -1 if it does not */
     enum { PROGRESS_BAR, PROGRESS_STEPS, PROGRESS_EPOCHS } of;
+    int64_t length; /* of a bar, from its start to its end as it expects */
 };
 
 struct reading {

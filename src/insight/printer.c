@@ -117,6 +117,9 @@ void printer_label(struct buf *out, const char *label, int colour)
     static const char *const openings[] = {"\033[36m[", "\033[32m[", "\033[33m[", "\033[35m[",
                                            "\033[34m["};
     buf_puts(out, colour < 0 ? "[" : openings[colour % COUNT(openings)]);
-    buf_puts(out, label);
+    for (size_t len; *label; label += len + (label[len] != 0)) {
+        len = strcspn(label, "[]");
+        buf_add(out, label, len);
+    }
     buf_puts(out, colour < 0 ? "] " : "]\033[0m ");
 }

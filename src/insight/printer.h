@@ -23,5 +23,5 @@ void printer_finish(struct printer *printer);
 /* Appends the line that is unfinished, with no colours. */
 void printer_peek(const struct printer *printer, struct buf *out);
 
-/* Appends "[worker.3] ", in one of a few colours unless `colour` is -1. */
+/* Appends "[worker.3] " or "[worker.0-3] ", in one of a few colours unless `colour` is -1. */
 void printer_label(struct buf *out, const char *label, int colour);

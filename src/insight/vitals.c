@@ -57,15 +57,18 @@ static struct series *series_for(struct vitals *vitals, const char name[METRIC_N
     return series;
 }
 
-/* Epochs say more than steps, and steps more than a bar, which may be for one epoch. */
+/* Epochs say more than steps, steps more than a bar, and a long bar more than a short one. */
 static void note_progress(struct vitals *vitals, const struct progress *progress, int64_t time)
 {
     struct progress *known = &vitals->progress;
-    if (known->total && progress->of < known->of &&
-        time < vitals->progress_end.time + PROGRESS_LASTS_MS)
+    bool same = progress->total == known->total && progress->of == known->of;
+    bool inner = progress->of < known->of ||
+                 (!same && progress->of == known->of && known->done < known->total &&
+                  progress->length < GREATER(known->length, time - vitals->progress_start.time));
+    if (known->total && inner && time < vitals->progress_end.time + PROGRESS_LASTS_MS)
         return;
-    if (progress->total != known->total || progress->of != known->of ||
-        progress->done < known->done)
+    vitals->repeats = same && (vitals->repeats || progress->done < known->done);
+    if (!same || progress->done < known->done)
         vitals->progress_start = vitals->progress_end = (struct point){time, progress->done};
     if (progress->done > vitals->progress_end.value)
         vitals->progress_end = (struct point){time, progress->done};
@@ -149,6 +152,12 @@ void vitals_break(struct vitals *vitals, bool mid_line)
     vitals->escape = mid_line ? SKIPPING : GROUND;
 }
 
+void vitals_begin_attempt(struct vitals *vitals)
+{
+    vitals_break(vitals, false);
+    vitals->progress.total = 0;
+}
+
 void vitals_free(struct vitals *vitals)
 {
     vec_each(series, &vitals->series)
@@ -188,10 +197,12 @@ const struct series *vitals_headline(const struct vitals *vitals)
     return best;
 }
 
-const char *vitals_last_line(const struct vitals *vitals)
+const char *vitals_last_line(struct arena *arena, const struct vitals *vitals)
 {
     const char *text = buf_text(&vitals->line);
-    return text[strspn(text, " ")] ? text : buf_text(&vitals->last_line);
+    text = text[strspn(text, " ")] ? text : buf_text(&vitals->last_line);
+    const char *bar = strstr(text, "%|"), *end = bar ? strchr(bar + 2, '|') : NULL;
+    return end ? arena_printf(arena, "%.*s%s", (int)(bar + 1 - text), text, end + 1) : text;
 }
 
 int64_t vitals_time_left(const struct vitals *vitals)

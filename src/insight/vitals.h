@@ -29,6 +29,7 @@ struct vitals {
 
     VEC(struct series) series;
     struct progress progress;
+    bool repeats; /* it has begun again, so it is that of one epoch and not of the job */
     struct point progress_start, progress_end;
     int64_t last_output, lines;
     struct buf line, last_line;
@@ -41,6 +42,7 @@ void vitals_feed(struct vitals *vitals, const char *bytes, size_t len, int64_t t
 /* The next bytes do not go on from the last. With `mid_line`, they are ignored up to a line's end.
  */
 void vitals_break(struct vitals *vitals, bool mid_line);
+void vitals_begin_attempt(struct vitals *vitals);
 void vitals_free(struct vitals *vitals);
 
 const struct series *vitals_find(const struct vitals *vitals, const char *name);
@@ -52,8 +54,8 @@ const struct series *vitals_headline(const struct vitals *vitals);
 /* Less is more worth showing. */
 int vitals_precedence(const struct vitals *vitals, const char *name);
 
-/* The unfinished line, else the last that had any text. */
-const char *vitals_last_line(const struct vitals *vitals);
+/* The unfinished line, else the last that had any text; of a bar, only the figures. */
+const char *vitals_last_line(struct arena *arena, const struct vitals *vitals);
 
 /* -1 if it cannot be told. */
 int64_t vitals_time_left(const struct vitals *vitals);

@@ -219,7 +219,7 @@ int64_t task_duration(const struct task_state *task, int64_t now)
 const char *words_advance(struct arena *arena, const struct vitals *vitals)
 {
     int64_t left = vitals_time_left(vitals);
-    if (!vitals->progress.total)
+    if (!vitals->progress.total || vitals->repeats)
         return "";
     const char *percent =
         arena_printf(arena, "%d%%", (int)(vitals->progress.done / vitals->progress.total * 100));
@@ -236,7 +236,7 @@ const char *words_vitals(struct arena *arena, const struct vitals *vitals, enum 
     if (headline)
         vec_push(arena, &parts,
                  arena_printf(arena, "%s %s", headline->name, metric_words(headline->last).text));
-    if (vitals->progress.total)
+    if (vitals->progress.total && !vitals->repeats)
         vec_push(arena, &parts, words_advance(arena, vitals));
     return text_join(arena, &parts, "; ");
 }

@@ -34,7 +34,7 @@ const char *words_leftovers(struct arena *arena, const struct state *state);
 int64_t run_duration(const struct state *state, int64_t now);
 int64_t task_duration(const struct task_state *task, int64_t now);
 
-/* "41%, 0:59 left", or "" */
+/* "41%, 0:59 left"; "" unless that is known of the whole job */
 const char *words_advance(struct arena *arena, const struct vitals *vitals);
 
 /* "silent; loss 0.31; 41%, 0:59 left", with whichever parts are known. */

@@ -200,6 +200,20 @@ static void use_mouse(struct screen *s, const MEVENT *event)
         reading_scroll(s, wheel);
 }
 
+/* The rest of a sequence that ncurses does not know would otherwise be taken for keys. */
+static bool skip_sequence(void)
+{
+    int key = getch();
+    if (key != '[' && key != ERR)
+        ungetch(key);
+    if (key != '[')
+        return false;
+    do
+        key = getch();
+    while (key >= ' ' && key < '@');
+    return true;
+}
+
 static void look_up(struct screen *s, int key)
 {
     const struct binding *binding = bindings, *end = bindings + COUNT(bindings);
@@ -215,7 +229,7 @@ static void look_up(struct screen *s, int key)
 void keys_press(struct screen *s, int key)
 {
     MEVENT event;
-    if (key == KEY_RESIZE || key == 0)
+    if (key == KEY_RESIZE || key == 0 || (key == ESCAPE && !s->typing.into && skip_sequence()))
         return;
     if (key == KEY_MOUSE) {
         if (getmouse(&event) == OK && !s->query.text[0] && !s->entry.done && !s->search.seeker.log)

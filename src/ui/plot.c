@@ -3,13 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ACROSS = 2, DOWN = 4, LABEL_WIDTH = 8, TICK_ROWS = 4, TICK_COLUMNS = 18 };
+enum { ACROSS = 2, DOWN = 4, LABEL_WIDTH = 8, TICK_ROWS = 3, TICK_COLUMNS = 18 };
 
 void plot_sparkline(struct pen *pen, struct style style, const struct series *series, int width)
 {
     enum { WIDEST = 16 };
-    static const char *const steps[][8] = {{"_", "_", ".", ".", "-", "-", "^", "^"},
-                                           {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
+    static const char *const steps[][7] = {{"_", "_", ".", "-", "-", "^", "^"},
+                                           {"▁", "▂", "▃", "▄", "▅", "▆", "▇"}};
     double means[WIDEST] = {0}, low = INFINITY, high = -INFINITY;
     int count = series->points.len;
     width = LESSER(LESSER(width, WIDEST), count);
@@ -24,7 +24,7 @@ void plot_sparkline(struct pen *pen, struct style style, const struct series *se
         double share = high > low ? (means[column] / 2 - low / 2) / (high / 2 - low / 2) : 0;
         pen_write(pen, style,
                   isfinite(means[column]) && isfinite(share)
-                      ? steps[draw_has_unicode()][(int)(share * 7 + 0.5)]
+                      ? steps[draw_has_unicode()][(int)(share * 6 + 0.5)]
                       : "!");
     }
 }
@@ -113,10 +113,12 @@ static void draw_axes(const struct canvas *canvas)
 {
     const struct rect *area = &canvas->area;
     int left = area->x - LABEL_WIDTH - 1, end = area->x + area->width;
-    for (int row = 0; row < area->height; row++) {
+    int ticks = GREATER(area->height / TICK_ROWS, 1);
+    for (int row = 0, next = 0; row < area->height; row++) {
         struct pen pen = {area->y + row, left, area->x};
         int from_bottom = area->height - 1 - row;
-        bool tick = row == 0 || (from_bottom % TICK_ROWS == 0 && (row > 1 || !from_bottom));
+        bool tick = row == next * (area->height - 1) / ticks;
+        next += tick;
         double value =
             canvas->low + (canvas->high - canvas->low) * from_bottom / GREATER(area->height - 1, 1);
         pen_printf(&pen, PLAIN(0), "%*s", LABEL_WIDTH,

@@ -30,7 +30,7 @@ static const char *help_text(struct arena *arena, int width)
         width > 2 * (KEYS_WIDTH + TEXT_WIDTH + 1) ? GREATER(half, lines.len - half) : lines.len;
     for (int i = 0; i < rows; i++)
         buf_printf(&out, "%s%s\n", lines.at[i], rows + i < lines.len ? lines.at[rows + i] : "");
-    buf_putc(&out, '\n');
+
     for (enum status status = STATUS_STARTING; status <= STATUS_KILLED; status++)
         buf_printf(&out, " %s %s ", status_glyph(status), status_names[status]);
     return buf_finish(&out, arena);

@@ -1,6 +1,7 @@
 #include "visit/mirror.h"
 
 #include "base/file.h"
+#include "digest/diagnosis.h"
 #include "fleet/fleet.h"
 #include "store/home.h"
 
@@ -55,6 +56,30 @@ static void take_report(struct mirror *mirror, int host, const struct message *m
     state_apply(state, &TASK_EVENT(EVENT_GONE, message->task, .bytes = 0));
 }
 
+/* The end of a run is recorded after its agents have left, so none of them tells of it. */
+static void take_farewell(struct mirror *mirror, int host)
+{
+    struct state *state = &mirror->dir->state;
+    mirror->sources[host].finished = true;
+    rundir_refresh(mirror->dir);
+    vec_each(lodging, &mirror->found->lodgings)
+        if (!mirror->sources[lodging->host].finished)
+            return;
+    if (state->goal != GOAL_END || state->ended)
+        return;
+    struct arena arena = {0};
+    if (!state->blamed && diagnosis_possible(state)) {
+        struct event blame = diagnosis_make(&arena, mirror->dir);
+        state_apply(state, &blame);
+    }
+    const struct outcome *outcome = &state->outcome;
+    state_apply(state,
+                &(struct event){EVENT_END, outcome->task, outcome->host, clock_wall(),
+                                outcome->status, .reason = outcome->reason, .code = outcome->code,
+                                .text = arena_strdup(&arena, outcome->text)});
+    arena_free(&arena);
+}
+
 static void hear(void *owner, int host, const struct message *message)
 {
     struct mirror *mirror = owner;
@@ -66,7 +91,7 @@ static void hear(void *owner, int host, const struct message *message)
     else if (message->type == MSG_REPORT && of_task)
         take_report(mirror, host, message);
     else if (message->type == MSG_DONE)
-        mirror->sources[host].finished = true;
+        take_farewell(mirror, host);
 }
 
 static bool make_directory(struct mirror *mirror, struct run *run, struct error *err)

@@ -55,7 +55,11 @@ def torchrun(cluster, nodes, script="train.py", ready="port"):
     need_module("torch")
     for index, node in enumerate(nodes):
         flags = f"--nnodes {len(nodes)} --node_rank {index} --master_addr 10.77.0.{int(nodes[0][-1]) + 1}"
-        behind(cluster, node, f"nohup torchrun {flags} {DEBIAN} --nproc_per_node 2 {script}")
+        behind(
+            cluster,
+            node,
+            f"GLOO_SOCKET_IFNAME=eth0 nohup torchrun {flags} {DEBIAN} --nproc_per_node 2 {script}",
+        )
     for node in nodes:
         await_output(cluster, node, ready, 2)
 
@@ -109,7 +113,7 @@ def test_the_signs_of_a_worker(cluster, ml):
         "forked": f'python3 -c "import os, time; os.fork() and exit(); {ready}"',
         "piped": f'(python3 -c "import os, time; {ready}" piped &) | true',
         "deaf": f'PMIX_RANK=3 python3 -c "{deaf}; time.sleep(600)"',
-        "stale": f'RANKMUX_RUN=old.7 RANKMUX_KEEPER=ab-0.0.0 sh -c "echo ready; sleep 600"',
+        "stale": 'RANKMUX_RUN=old.7 RANKMUX_KEEPER=ab-0.0.0 sh -c "echo ready; sleep 600"',
         "daemon": f'python3 -c "import os, time; os.fork() and exit(); os.setsid(); {ready}"',
         "by_hand": f'RANK=1 nohup python3 -c "import os, time; {ready}"',
     }
@@ -207,7 +211,9 @@ def test_mpirun_is_adopted_and_waited_for(cluster, ml):
 
 def test_a_job_in_tmux_is_adopted(cluster, ml):
     tmux = ["on", "node1", "tmux"]
-    cluster.bed(*tmux, "new", "-d", "-x90", "-y20", "echo earlier; RANK=0 python3 train.py; sleep 600")
+    cluster.bed(
+        *tmux, "new", "-d", "-x90", "-y20", "echo earlier; RANK=0 python3 train.py; sleep 600"
+    )
     cluster.bed(*tmux, "new", "-d", f"python3 -c '{SLEEP}'")
     behind(cluster, "node2", "(RANK=1 nohup python3 train.py >/dev/null 2>&1; true)")
     until(lambda: "port" in cluster.bed(*tmux, "capture-pane", "-p", "-t", "%0"))

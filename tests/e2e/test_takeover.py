@@ -66,7 +66,9 @@ def test_runs_are_found_and_watched_read_only(cluster, ml, there, scratch):
 
 
 def test_a_take_over_rebuilds_the_run_and_the_old_supervisor_steps_down(cluster, ml, there):
-    first = '[ $RANKMUX_ATTEMPT = 1 ] || { echo first; sleep 600; }; [ $RANK != 2 ] || exec echo early'
+    first = (
+        "[ $RANKMUX_ATTEMPT = 1 ] || { echo first; sleep 600; }; [ $RANK != 2 ] || exec echo early"
+    )
     ml.start(f"{first}; {COUNT}", "-w", "node1,node2:2", "--on-event=touch ~/hook")
     ml.await_log("first")
     ml("restart")

@@ -17,7 +17,7 @@ def attach(rmx, term, command, *flags):
 
 
 def without_clocks(screen):
-    return re.sub(r"\d:\d\d", "0:00", screen)
+    return re.sub(r"\d:\d\d", "0:00", re.sub(r"cpu \d+%", lambda m: " " * len(m[0]), screen))
 
 
 def viewer_of(term):
@@ -31,7 +31,7 @@ def test_the_screen(rmx, term, trusted_sshd):
     term.resize(100, 12)
     attach(rmx, term, TICK, "-w", f"localhost:2,{trusted_sshd().host}")
     expected = """\
- job.1  running 0:00  2 hosts  3/3 tasks
+ job.1  running 0:00  2 hosts  3/3 tasks                                           1 panes  2 3 4 5
  localhost            ┌━ localhost ━ worker.0 ● 0:00 ━━━━━━━━┬─ worker.1 ● 0:00 ────────────────────
 ▸ ● worker.0     0:00 │ hello from 0, attempt 0              │ hello from 1, attempt 0
   ● worker.1     0:00 │                                      │
@@ -42,7 +42,7 @@ def test_the_screen(rmx, term, trusted_sshd):
                       │
                       │
                       │
- ? help  z zoom  r restart  R restart all  x kill  K kill all  PgUp scroll  q detach
+ ? help  z zoom  / search  R restart all  K kill all  i type  s stacks  r restart  x kill  q detach
 """
     term.await_screen(lambda screen: without_clocks(screen) == expected)
     for key, task in [("l", 1), ("Down", 2), ("k", 0), ("BTab", 2), ("Tab", 0)]:
@@ -120,7 +120,7 @@ for outer in tqdm.trange(2, desc="outer", mininterval=0):
 """
     rmx.write("bars.py", bars)
     attach(rmx, term, "python3 bars.py")
-    lines = [line[24:] for line in term.see("1/2", "2/4").splitlines()[2:6]]
+    lines = [line.partition("│")[2][1:] for line in term.see("1/2", "2/4").splitlines()[2:6]]
     assert lines[0] == "red 日本" and lines[3] == ""
     assert re.fullmatch(r"outer:  50%\|█+.? +\| 1/2 \[.*\]", lines[1])
     assert re.fullmatch(r"inner:  50%\|█+.? +\| 2/4 \[.*\]", lines[2])

@@ -49,7 +49,7 @@ static void draw_last_lines(const struct screen *screen, int host, struct rect a
         struct badge badge = task_badge(&arena, screen, task);
         struct pen pen = {area.y + line++, area.x, area.x + area.width};
         pen_printf(&pen, badge.style, "%s %s ", badge.glyph, screen->dir->run.tasks.at[task].name);
-        pen_write(&pen, PLAIN(0), vitals_last_line(&screen->gauges.vitals[task]));
+        pen_write(&pen, PLAIN(0), vitals_last_line(&arena, &screen->gauges.vitals[task]));
     }
     arena_free(&arena);
 }

@@ -24,7 +24,7 @@ enum column {
     LAST_LINE,
     COLUMNS
 };
-enum { NARROWEST_METER = 16, WIDEST_METER = 40, HOST_WIDTH = 24 };
+enum { NARROWEST_METER = 16, WIDEST_METER = 40, HOST_WIDTH = 24, WIDE = 110 };
 
 static void draw_meter(struct pen *pen, int width, const char *name, int64_t part, int64_t whole,
                        const char *figure)
@@ -140,7 +140,7 @@ static void sort_rows(struct arena *arena, struct screen *screen, const char *me
     for (int task = 0; task < count; task++)
         all[task] = (struct ranked){task, sort_key(screen, task, metric),
                                     screen->table.column == LAST_LINE
-                                        ? vitals_last_line(&screen->gauges.vitals[task])
+                                        ? vitals_last_line(arena, &screen->gauges.vitals[task])
                                         : ""};
     qsort(all, (size_t)count, sizeof *all, by_key);
     screen->table.rows.len = 0;
@@ -176,7 +176,7 @@ static void add_row(struct table *table, const struct screen *screen, int task, 
                   ? arena_printf(table->arena, "%d%%",
                                  (int)(vitals->progress.done / vitals->progress.total * 100))
                   : "-");
-    table_add(table, "%.400s", vitals_last_line(vitals));
+    table_add(table, "%.400s", vitals_last_line(table->arena, vitals));
 }
 
 static struct style style_of(const void *context, int row, int column)
@@ -208,13 +208,14 @@ static void draw(struct screen *screen, struct rect area)
     struct arena arena = {0};
     char *metric = arena_strdup(&arena, metric_name(screen));
     struct table table =
-        table_new(&arena, "TASK HOST STATE TRY CPU MEM GPU QUIET METRIC DONE LAST");
+        table_new(&arena, "TASK HOST STATE ATTEMPT CPU MEM GPU SILENT METRIC DONE LAST");
     draw_hosts(&arena, screen, &area);
     sort_rows(&arena, screen, metric);
     vec_each(task, &screen->table.rows)
         add_row(&table, screen, *task, metric);
     for (char *at = metric; *at; at++)
         *at = (char)toupper((unsigned char)*at);
+    table.cells.at[ATTEMPT] = area.width < WIDE ? "#" : "ATTEMPT";
     table.cells.at[METRIC] = metric;
     table.cells.at[LAST_LINE] = "LAST LINE";
     grid_draw(&(struct grid){&table, &screen->table.top, selected_row(screen), screen->table.column,

@@ -1,0 +1,230 @@
+#include "base/embed.h"
+#include "insight/census.h"
+#include "insight/finding.h"
+#include "insight/fold.h"
+#include "insight/signature.h"
+#include "insight/stacks.h"
+#include "insight/testimony.h"
+#include "insight/vitals.h"
+#include "insight/words.h"
+#include "support.h"
+
+static const char *numbers_in(const char *line)
+{
+    struct reading reading;
+    struct buf out = {0};
+    metrics_read(&(struct metric_rules){0}, line, &reading);
+    for (int i = 0; i < reading.count; i++)
+        buf_printf(&out, "%s%s=%g", i ? " " : "", reading.metrics[i].name,
+                   reading.metrics[i].value);
+    return buf_finish(&out, &scratch);
+}
+
+TEST(metrics_are_read_as_people_print_them)
+{
+    static const char *const cases[][2] = {
+        {"loss=0.31", "loss=0.31"},
+        {"Loss: 3.1e-1, Acc: 91.5%", "loss=0.31 acc=91.5"},
+        {"epoch 3 step 410 loss 0.314", "epoch=3 step=410 loss=0.314"},
+        {"{'loss': 0.5, 'grad_norm': '1.5', 'epoch': 0.02}", "loss=0.5 grad_norm=1.5 epoch=0.02"},
+        {"{\"train/loss\": -2, \"ok\": true}", "train/loss=-2"},
+        {"step 2000: train loss 1.7, val loss 1.9", "step=2000 train_loss=1.7 val_loss=1.9"},
+        {"iter 10: loss 3.1, time 412.5ms", "iter=10 loss=3.1"},
+        {"Epoch [3/10], Loss: tensor(0.25, device='cuda:0')", "epoch=3 loss=0.25"},
+        {"tokens: 1,234,567 | loss = nan", "tokens=1.23457e+06 loss=nan"},
+        {" 41%|####  | 410/1000 [00:41<00:59,  9.6it/s, loss=0.3]", "loss=0.3 it/s=9.6"},
+        {"7it [00:14,  2.00s/it]", "it/s=0.5"},
+        {"2026-12-25 10:20:30 INFO: 4 workers at addr=10.0.0.1 port=29500 id=0x1f", ""},
+        {"started: 10:20, date=2026-12-25, mode: inference, file.py:12", ""},
+        {"    optimizer = SGD(lr=0.1)", ""},
+    };
+    for (int i = 0; i < COUNT(cases); i++)
+        assert_string_equal(numbers_in(cases[i][0]), cases[i][1]);
+}
+
+static void feed(struct vitals *vitals, int64_t time, const char *text)
+{
+    for (; *text; text++)
+        vitals_feed(vitals, text, 1, time);
+}
+
+TEST(progress_is_that_of_the_whole_job)
+{
+    struct metric_rules rules = {0};
+    struct vitals vitals = {&rules};
+    feed(&vitals, 1000,
+         "\r 10%|#  | 1/10 [01:00<09:00, 60.0s/it]\n\r 50%|## | 5/9 [00:01<00:01, 5it/s]\033[A");
+    assert_string_equal(words_advance(&scratch, &vitals), "10%, 9:00 left");
+    feed(&vitals, 2000, "\n\033[1mepoch\033[0m 1/4\n");
+    feed(&vitals, 62000, "epoch 2/4\nstep 9/10\n");
+    assert_string_equal(words_advance(&scratch, &vitals), "50%, 2:00 left");
+    vitals_begin_attempt(&vitals);
+    feed(&vitals, 63000, "step 9/10\nstep 1/10\n");
+    assert_string_equal(words_advance(&scratch, &vitals), "");
+    vitals_free(&vitals);
+}
+
+TEST(a_long_series_keeps_its_shape_in_bounded_memory)
+{
+    struct metric_rules rules = {0};
+    struct vitals vitals = {&rules};
+    for (int i = 0; i < 100000; i++)
+        feed(&vitals, i, arena_printf(&scratch, "setting%d=1 loss=%d\n", i % 1000, 100000 - i));
+    const struct series *loss = vitals_headline(&vitals);
+    assert_string_equal(loss->name, "loss");
+    assert_in_range(loss->points.len, SERIES_POINTS / 2, SERIES_POINTS);
+    assert_true(loss->last == 1 && loss->points.at[0].value > 99000);
+    for (int i = 1; i < loss->points.len; i++)
+        assert_true(loss->points.at[i].value < loss->points.at[i - 1].value);
+    vitals_free(&vitals);
+}
+
+static void unfold(void *logs, const struct folded *line)
+{
+    vec_each(task, &line->tasks)
+        buf_puts((struct buf *)logs + *task, line->text);
+}
+
+TEST(folding_keeps_every_line_and_each_tasks_order)
+{
+    enum { TASKS = 4 };
+    struct buf written[TASKS] = {0}, shown[TASKS] = {0};
+    struct fold fold = {TASKS, unfold, shown};
+    random_seed(1);
+    for (int64_t time = 0; time < 1000000; time += random_below(300)) {
+        int task = random_below(TASKS);
+        char text[] = {(char)('a' + random_below(3)), '\0'};
+        buf_puts(&written[task], text);
+        fold_add(&fold, task, time, text, 1);
+    }
+    fold_finish(&fold);
+    for (int task = 0; task < TASKS; task++)
+        assert_string_equal(buf_finish(&shown[task], &scratch),
+                            buf_finish(&written[task], &scratch));
+}
+
+static bool note_line(void *out, size_t start, size_t end)
+{
+    buf_printf(out, "%zu-%zu ", start, end);
+    return true;
+}
+
+TEST(a_search_sees_through_colours)
+{
+    static const char text[] = "one\r\n\033[31mT\033[0mwo\n\0three two\nfour";
+    static const char *const cases[][2] = {
+        {"two", "5-18 18-29 "},     {"Two", "5-18 "}, {"e$", "0-5 "},
+        {"one|four", "0-5 29-33 "}, {"31m", ""},      {"^t", "5-18 "},
+    };
+    struct needle needle = {0};
+    for (int i = 0; i < COUNT(cases); i++) {
+        struct buf out = {0};
+        assert_true(needle_set(&needle, cases[i][0], &(struct error){0}));
+        needle_scan(&needle, text, sizeof text - 1, note_line, &out);
+        assert_string_equal(buf_finish(&out, &scratch), cases[i][1]);
+    }
+    needle_clear(&needle);
+}
+
+EMBED(shipped, SHARE_PATH "/signatures");
+
+static struct testimony testimony_of(const char *text)
+{
+    struct signatures signatures = {0};
+    timed_lines lines = {0};
+    strings split = text_split(&scratch, text, "\n");
+    assert_true(signatures_parse(&signatures, shipped, EMBEDDED_SIZE(shipped), &(struct error){0}));
+    vec_each(line, &split)
+        vec_push(&scratch, &lines, (struct timed_line){1, *line});
+    struct testimony testimony = testimony_read(&scratch, &signatures, &lines, NEVER);
+    testimony.hint = arena_strdup(&scratch, testimony.hint);
+    signatures_free(&signatures);
+    return testimony;
+}
+
+#define TRACEBACK "Traceback (most recent call last):\n  File \"a.py\", line 3, in main\n    f()\n"
+#define CLOSED "RuntimeError: [gloo/transport/tcp/pair.cc:598] Connection closed by peer [::1]:2\n"
+#define DURING "During handling of the above exception, another exception occurred:\n"
+
+TEST(victims_are_told_from_causes)
+{
+    static const struct {
+        const char *text;
+        int tells;
+        const char *error, *hint;
+    } cases[] = {
+        {"step 1\nstep 2", TELLS_NOTHING},
+        {TRACEBACK CLOSED, TELLS_OF_PEER},
+        {TRACEBACK CLOSED DURING TRACEBACK "RuntimeError: training failed", TELLS_OF_PEER},
+        {TRACEBACK "KeyError: 1\n" DURING TRACEBACK CLOSED, TELLS_OF_ERROR, "KeyError: 1"},
+        {TRACEBACK "ConnectionResetError: [Errno 104] Connection reset by peer", TELLS_OF_ERROR},
+        {"[rank3]: Traceback (most recent call last):\n[rank3]:   File \"a.py\", line 3, in main\n"
+         "[rank3]: torch.OutOfMemoryError: CUDA out of memory.",
+         TELLS_OF_ERROR, "torch.OutOfMemoryError: CUDA out of memory.", "batch size"},
+        {"[E ProcessGroupNCCL.cpp:828] [Rank 1] Watchdog caught collective operation timeout",
+         TELLS_OF_PEER},
+        {TRACEBACK "DistBackendError: NCCL error in: x.cpp:1, unhandled system "
+                   "error\nncclSystemError: System call failed",
+         TELLS_OF_ERROR, NULL, "NCCL_DEBUG"},
+        {TRACEBACK "DistBackendError: NCCL error in: x.cpp:1\nncclRemoteError: A call failed",
+         TELLS_OF_PEER},
+        {TRACEBACK "RuntimeError: unable to write to file </torch_18_2>: No space left on device",
+         TELLS_OF_ERROR, NULL, "/dev/shm"},
+        {"UserWarning: No module named apex\nstep 1", TELLS_NOTHING},
+    };
+    for (int i = 0; i < COUNT(cases); i++) {
+        struct testimony testimony = testimony_of(cases[i].text);
+        assert_int_equal(testimony.tells, cases[i].tells);
+        if (cases[i].error)
+            assert_string_equal(testimony.error, cases[i].error);
+        if (cases[i].hint)
+            assert_contains(testimony.hint, cases[i].hint);
+    }
+    assert_string_equal(testimony_of(TRACEBACK CLOSED).stack, "a.py:3 in main\n");
+}
+
+TEST(the_odd_stack_is_named_only_when_it_is_evident)
+{
+    const struct run *run = planned("[experiment]\ncommand = true\ncount = 4");
+    const char *waits = "a.py:9 in main\n/x/site-packages/torch/distributed/c10d.py:3 in barrier\n";
+    const char *here = "a.py:5 in main\n", *there = "a.py:6 in main\n";
+    assert_int_equal(stacks_odd_one(&scratch, run, (const char *[]){waits, waits, here, waits}), 2);
+    assert_int_equal(stacks_odd_one(&scratch, run, (const char *[]){waits, here, NULL, NULL}), 1);
+    assert_int_equal(stacks_odd_one(&scratch, run, (const char *[]){here, here, here, there}), 3);
+    assert_int_equal(stacks_odd_one(&scratch, run, (const char *[]){here, here, there, there}), -1);
+    assert_int_equal(stacks_odd_one(&scratch, run, (const char *[]){waits, waits, waits, waits}),
+                     -1);
+}
+
+TEST(what_shelters_others_is_spared)
+{
+    const int lost = TRAIT_PYTHON | TRAIT_PARENT_GONE;
+    const struct sighting seen[] = {
+        {2, 1, 0, lost, "python", "python a.py", "PMIX_RANK=0\n", ""},
+        {3, 2, 0, 0, "sh", "sh", "", ""},
+        {4, 1, 0, lost, "python", "python b.py", "PMIX_RANK=0\n", ""},
+        {5, 4, 0, 0, "tmux: server", "tmux", "", ""},
+        {6, 1, 0, lost | TRAIT_SERVICE | TRAIT_FORK, "python", "python service.py", "", ""},
+        {7, 8, 0, TRAIT_PYTHON, "python", "in a loop", "", ""},
+        {8, 7, 0, TRAIT_PYTHON, "python", "in a loop", "", ""},
+        {9, 1, 0, lost | TRAIT_MARKED, "python", "python c.py", "", "", "c.1", "ab-0"},
+        {10, 1, 0, lost, "python", "python d.py", "", "", "d.1", "cd-0"},
+    };
+    struct census census = {0};
+    struct buf doomed = {0};
+    for (int i = 0; i < COUNT(seen); i++)
+        census_add(&census, &seen[i]);
+    census_judge(&census, &(standings){0});
+    census_choose(&census, &(struct filter){0}, true);
+    vec_each(suspect, &census.all)
+        if (suspect->doomed)
+            buf_printf(&doomed, "%d:%s ", suspect->seen.pid, kind_names[suspect->kind]);
+    assert_string_equal(buf_finish(&doomed, &scratch), "2:orphan 3:orphan 10:stale ");
+    census_free(&census);
+}
+
+RUN_TESTS(CASE(metrics_are_read_as_people_print_them), CASE(progress_is_that_of_the_whole_job),
+          CASE(a_long_series_keeps_its_shape_in_bounded_memory),
+          CASE(folding_keeps_every_line_and_each_tasks_order), CASE(a_search_sees_through_colours),
+          CASE(victims_are_told_from_causes), CASE(the_odd_stack_is_named_only_when_it_is_evident),
+          CASE(what_shelters_others_is_spared))
