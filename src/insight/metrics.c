@@ -160,6 +160,22 @@ static void read_pairs(const char *at, struct reading *reading)
     }
 }
 
+/* "00:41" or "1:00:41"; -1 for anything else. */
+static int64_t read_clock(const char *at)
+{
+    int64_t seconds = 0;
+    for (int part = 0; part < 3; part++) {
+        size_t digits = strspn(at, DIGITS);
+        if (digits == 0 || digits > 6)
+            break;
+        seconds = seconds * 60 + strtol(at, NULL, 10);
+        if (at[digits] != ':')
+            return seconds * SECOND;
+        at += digits + 1;
+    }
+    return -1;
+}
+
 /* tqdm's "| 410/1000 [00:41<00:59, 9.6it/s, loss=0.3]", or without a total "410it
  * [00:41, 9.6it/s]". */
 static void read_bar(const char *line, struct reading *reading)
@@ -168,7 +184,7 @@ static void read_bar(const char *line, struct reading *reading)
                *percent = strstr(line, "%|");
     if (!comma || !is_digit(open[1]) || !memchr(open, ':', (size_t)(comma - open)))
         return;
-    char *unit, left[16], spent[16];
+    char *unit;
     double rate = strtod(comma + 1, &unit);
     size_t len = strcspn(unit, ",]");
     if (rate > 0 && len > 2 && (text_starts(unit, "s/") || text_starts(unit + len - 2, "/s")))
@@ -178,11 +194,8 @@ static void read_bar(const char *line, struct reading *reading)
         return;
     struct progress bar = {strtod(count + 1, &unit), .of = PROGRESS_BAR};
     bar.total = *unit == '/' ? strtod(unit + 1, &unit) : 0;
-    snprintf(left, sizeof left, "%.*s", (int)(comma - less - 1), less + 1);
-    snprintf(spent, sizeof spent, "%.*s", (int)(less - open - 1), open + 1);
-    if (!duration_parse(left, &bar.left) || !duration_parse(spent, &bar.length))
-        bar.left = -1;
-    bar.length += bar.left;
+    bar.left = read_clock(less + 1);
+    bar.length = read_clock(open + 1) + bar.left;
     if (*unit == ' ' && bar.done >= 0 && bar.done <= bar.total && isfinite(bar.total) &&
         reading->progress.of != PROGRESS_EPOCHS)
         reading->progress = bar;

@@ -17,7 +17,6 @@ from harness import (
     sanitizer_options,
 )
 
-
 # All that LeakSanitizer says when a process is killed while it is being checked.
 INTERRUPTED_LEAK_CHECK = re.compile(r"Unable to get registers from thread|was not suspended")
 
