@@ -33,26 +33,28 @@ agent_sources = \
 	src/agent/proc/host.c src/agent/proc/network.c src/agent/proc/proc.h \
 	src/agent/proc/process.c src/agent/reaper.c src/agent/reaper.h src/agent/receive.c \
 	src/agent/receive.h src/agent/record.c src/agent/record.h src/agent/serve.c \
-	src/agent/serve.h src/agent/spool.c src/agent/spool.h src/agent/tree.c src/agent/tree.h \
-	src/agent/visit/command.c src/agent/visit/command.h src/agent/visit/listing.c \
-	src/agent/visit/listing.h src/agent/visit/mirror.c src/agent/visit/mirror.h \
-	src/agent/visit/residents.c src/agent/visit/residents.h src/agent/visit/visitor.c \
-	src/agent/visit/visitor.h
+	src/agent/serve.h src/agent/spool.c src/agent/spool.h src/agent/stub.c src/agent/stub.h \
+	src/agent/tree.c src/agent/tree.h src/agent/visit/command.c src/agent/visit/command.h \
+	src/agent/visit/listing.c src/agent/visit/listing.h src/agent/visit/mirror.c \
+	src/agent/visit/mirror.h src/agent/visit/residents.c src/agent/visit/residents.h \
+	src/agent/visit/visitor.c src/agent/visit/visitor.h
 
 noinst_LIBRARIES = librankmux.a
 librankmux_a_SOURCES = $(shared_sources) \
 	src/cmd/adopt.c src/cmd/agent.c src/cmd/args.c src/cmd/attach.c src/cmd/attend.c \
 	src/cmd/attend.h src/cmd/clean.c src/cmd/clean.h src/cmd/demo.c src/cmd/doctor.c \
-	src/cmd/errand.c src/cmd/errand.h src/cmd/exec.c src/cmd/help.c src/cmd/init.c \
-	src/cmd/input.c src/cmd/input.h src/cmd/interrupt.c src/cmd/interrupt.h src/cmd/kill.c \
-	src/cmd/logs.c src/cmd/ls.c src/cmd/metrics.c src/cmd/plan.c src/cmd/prompt.c \
-	src/cmd/prompt.h src/cmd/ps.c src/cmd/remote.c src/cmd/remote.h src/cmd/restart.c \
-	src/cmd/rm.c src/cmd/run.c src/cmd/say.c src/cmd/say.h src/cmd/send.c src/cmd/signal.c \
-	src/cmd/stacks.c src/cmd/status.c src/cmd/summary.c src/cmd/summary.h \
+	src/cmd/dropin.c src/cmd/dropin.h src/cmd/errand.c src/cmd/errand.h src/cmd/exec.c \
+	src/cmd/help.c src/cmd/init.c src/cmd/input.c src/cmd/input.h src/cmd/interrupt.c \
+	src/cmd/interrupt.h src/cmd/kill.c src/cmd/logs.c src/cmd/ls.c src/cmd/metrics.c \
+	src/cmd/mxnet_launch.c src/cmd/plan.c src/cmd/prompt.c src/cmd/prompt.h src/cmd/ps.c \
+	src/cmd/remote.c src/cmd/remote.h src/cmd/restart.c src/cmd/rm.c src/cmd/run.c \
+	src/cmd/say.c src/cmd/say.h src/cmd/send.c src/cmd/signal.c src/cmd/stacks.c \
+	src/cmd/start.c src/cmd/start.h src/cmd/status.c src/cmd/summary.c src/cmd/summary.h \
 	src/cmd/supervise.c src/cmd/survey.c src/cmd/survey.h src/cmd/tail.c src/cmd/tail.h \
-	src/cmd/tmux.c src/cmd/verb.h src/cmd/wait.c src/cmd/watch.c src/cmd/watch.h \
-	src/cmd/why.c src/control/client.c src/control/client.h src/control/request.c \
-	src/control/request.h src/control/server.c src/control/server.h src/digest/diagnosis.c \
+	src/cmd/tmux.c src/cmd/torchrun.c src/cmd/verb.h src/cmd/wait.c src/cmd/watch.c \
+	src/cmd/watch.h src/cmd/why.c src/control/client.c src/control/client.h \
+	src/control/request.c src/control/request.h src/control/server.c src/control/server.h \
+	src/digest/concerns.c src/digest/concerns.h src/digest/diagnosis.c \
 	src/digest/diagnosis.h src/digest/gauges.c src/digest/gauges.h src/digest/merger.c \
 	src/digest/merger.h src/digest/seeker.c src/digest/seeker.h src/fleet/boot.c \
 	src/fleet/boot.h src/fleet/fleet.c src/fleet/fleet.h src/fleet/ignore.c \
@@ -67,18 +69,21 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/insight/table.h src/insight/testimony.c src/insight/testimony.h src/insight/vitals.c \
 	src/insight/vitals.h src/insight/why.c src/insight/why.h src/insight/words.c \
 	src/insight/words.h src/launcher/launcher.c src/launcher/launcher.h src/launcher/local.c \
-	src/launcher/ssh.c src/link/command.c src/link/command.h src/link/dial.c src/link/dial.h \
-	src/link/hostkeys.c src/link/hostkeys.h src/link/keyagent.c src/link/keyagent.h \
-	src/link/link.h src/link/login.c src/link/login.h src/link/openssh.c src/link/openssh.h \
-	src/link/route.c src/link/route.h src/link/ssh.c src/link/ssh.h src/link/sshconfig.c \
-	src/link/sshconfig.h src/link/sshdata.c src/link/sshdata.h src/model/event.c \
-	src/model/event.h src/model/experiment.c src/model/experiment.h src/model/keys.c \
-	src/model/keys.h src/model/pattern.c src/model/pattern.h src/model/run.c src/model/run.h \
+	src/launcher/mpi.c src/launcher/ssh.c src/link/command.c src/link/command.h \
+	src/link/dial.c src/link/dial.h src/link/hostkeys.c src/link/hostkeys.h \
+	src/link/keyagent.c src/link/keyagent.h src/link/link.h src/link/login.c \
+	src/link/login.h src/link/openssh.c src/link/openssh.h src/link/route.c src/link/route.h \
+	src/link/ssh.c src/link/ssh.h src/link/sshconfig.c src/link/sshconfig.h \
+	src/link/sshdata.c src/link/sshdata.h src/model/event.c src/model/event.h \
+	src/model/experiment.c src/model/experiment.h src/model/keys.c src/model/keys.h \
+	src/model/pattern.c src/model/pattern.h src/model/run.c src/model/run.h \
 	src/model/select.c src/model/state.c src/model/state.h src/plan/framework.c \
-	src/plan/framework.h src/plan/frameworks/torch.c src/plan/gpus.c src/plan/gpus.h \
-	src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c src/plan/placement.h \
-	src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h src/plan/shell.c \
-	src/plan/shell.h src/spec/apply.c src/spec/apply.h src/spec/hostline.c \
+	src/plan/framework.h src/plan/frameworks/jax.c src/plan/frameworks/mxnet.c \
+	src/plan/frameworks/paddle.c src/plan/frameworks/tensorflow.c \
+	src/plan/frameworks/torch.c src/plan/gpus.c src/plan/gpus.h src/plan/mpirun.c \
+	src/plan/mpirun.h src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c \
+	src/plan/placement.h src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h \
+	src/plan/shell.c src/plan/shell.h src/spec/apply.c src/spec/apply.h src/spec/hostline.c \
 	src/spec/hostline.h src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c \
 	src/spec/inifile.h src/spec/roles.c src/spec/roles.h src/spec/setting.c \
 	src/spec/setting.h src/spec/spec.c src/spec/spec.h src/spec/textfile.c \
@@ -129,6 +134,19 @@ examplesdir = $(docdir)/examples
 dist_examples_DATA = \
 	share/examples/ddp.ini share/examples/ddp.py share/examples/hosts \
 	share/examples/resume.ini share/examples/resume.py
+frameworksdir = $(examplesdir)/frameworks
+dist_frameworks_DATA = \
+	share/examples/frameworks/jax.ini share/examples/frameworks/mpi.ini \
+	share/examples/frameworks/mxnet.ini share/examples/frameworks/paddle.ini \
+	share/examples/frameworks/tensorflow.ini share/examples/frameworks/torch.ini \
+	share/examples/frameworks/with_accelerate.py share/examples/frameworks/with_jax.py \
+	share/examples/frameworks/with_lightning.py share/examples/frameworks/with_mpi.py \
+	share/examples/frameworks/with_mxnet.py share/examples/frameworks/with_paddle.py \
+	share/examples/frameworks/with_tensorflow.py share/examples/frameworks/with_torch.py
+habitsdir = $(examplesdir)/habits
+dist_habits_DATA = \
+	share/examples/habits/choco.ini share/examples/habits/choco.py \
+	share/examples/habits/mars.ini share/examples/habits/paddle-local.ini
 dist_doc_DATA = README
 
 if HAVE_CMOCKA
@@ -157,16 +175,22 @@ FUZZ_FLAGS = -max_total_time=60
 fuzz:
 	@$(srcdir)/tests/fuzz/run build-fuzz $(FUZZ_FLAGS)
 
-.PHONY: chaos fuzz
+# The examples under today's frameworks, from conda-forge. It takes root, micromamba and 10 GB.
+FRAMEWORKS = /srv/rankmux-frameworks
+frameworks: rankmux
+	@RANKMUX=$(abs_builddir)/rankmux $(srcdir)/tests/frameworks $(FRAMEWORKS)
+
+.PHONY: chaos fuzz frameworks
 
 EXTRA_DIST = $(agent_sources) \
 	bootstrap pyproject.toml share/demo.py share/doctor.sh share/signatures \
 	share/stackhook.py tests/e2e/conftest.py tests/e2e/harness.py tests/e2e/test_agent.py \
 	tests/e2e/test_blame.py tests/e2e/test_chaos.py tests/e2e/test_cluster.py \
-	tests/e2e/test_hosts.py tests/e2e/test_input.py tests/e2e/test_login.py \
+	tests/e2e/test_dropin.py tests/e2e/test_frameworks.py tests/e2e/test_hosts.py \
+	tests/e2e/test_input.py tests/e2e/test_login.py tests/e2e/test_mpi.py \
 	tests/e2e/test_policy.py tests/e2e/test_shipping.py tests/e2e/test_ssh.py \
 	tests/e2e/test_stopping.py tests/e2e/test_survival.py tests/e2e/test_takeover.py \
 	tests/e2e/test_tui.py tests/e2e/test_verbs.py tests/e2e/test_views.py \
 	tests/fuzz/events.c tests/fuzz/frames.c tests/fuzz/fuzz.h tests/fuzz/hostfile.c \
 	tests/fuzz/inifile.c tests/fuzz/lines.c tests/fuzz/output.c tests/fuzz/run \
-	tests/fuzz/words tests/run tests/testbed tests/fixtures
+	tests/fuzz/words tests/frameworks tests/run tests/testbed tests/fixtures

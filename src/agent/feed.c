@@ -1,5 +1,11 @@
 #include "agent/feed.h"
 
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
 enum { ENOUGH_QUEUED = 65536 };
 
 void feed_follow(struct attempt *attempt, int64_t offset)
@@ -36,6 +42,22 @@ static bool peek(struct attempt *attempt, struct wire_output *output)
     return in_memory;
 }
 
+static void add_error_file(const struct attempt *attempt, struct buf *out)
+{
+    enum { LARGEST = 64 << 10 };
+    char path[64];
+    struct stat info;
+    struct buf text = {0};
+    snprintf(path, sizeof path, "%s/error.json", attempt->dir);
+    if (stat(path, &info) == 0 && S_ISREG(info.st_mode) && file_read(path, LARGEST, &text)) {
+        int64_t age = clock_wall() - info.st_mtim.tv_sec * SECOND - info.st_mtim.tv_nsec / 1000000;
+        message_encode(out,
+                       &(struct message){MSG_ERROR_FILE, attempt->task, attempt->number,
+                                         .output = {0, clock_steady() - age, text.data, text.len}});
+    }
+    buf_free(&text);
+}
+
 /* Adds one frame, if there is anything to say. */
 static bool add_piece(struct attempt *attempt, struct buf *out)
 {
@@ -52,6 +74,7 @@ static bool add_piece(struct attempt *attempt, struct buf *out)
         message.output = output;
         attempt->sent = output.offset + (int64_t)output.len;
     } else if (attempt->report.phase == WIRE_GONE) {
+        add_error_file(attempt, out);
         message.type = MSG_END;
         message.span.offset = attempt->sent;
         attempt->following = false;

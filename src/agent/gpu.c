@@ -8,8 +8,21 @@
 
 enum { PATIENCE_MS = 3000 }; /* well within the silence that ends a link */
 
+/* With a driver that has hung, each further one would be another process that cannot be killed. */
+static bool is_hung(struct arena *arena)
+{
+    processes all = proc_list(arena);
+    vec_each(process, &all)
+        if (strcmp(process->name, "nvidia-smi") == 0 && process->state == 'D' &&
+            proc_age(process) > PATIENCE_MS)
+            return true;
+    return false;
+}
+
 static strings query(struct arena *arena, const char *question)
 {
+    if (is_hung(arena))
+        return (strings){0};
     const char *answer = helper_ask(
         arena, (const char *[]){"nvidia-smi", question, "--format=csv,noheader,nounits", NULL},
         PATIENCE_MS);

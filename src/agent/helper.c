@@ -24,7 +24,7 @@ int helper_start(const char *const *argv, pid_t *pid)
         fd_silence_standard();
         dup2(ends[1], STDIN_FILENO);
         dup2(ends[1], STDOUT_FILENO);
-        local_reset_child();
+        local_reset_child(-1);
         execvp(argv[0], (char *const *)argv);
         _exit(127);
     }

@@ -5,6 +5,7 @@
 #include "agent/outlet.h"
 #include "agent/probe/stack.h"
 #include "agent/reaper.h"
+#include "agent/stub.h"
 #include "base/clock.h"
 #include "base/file.h"
 
@@ -14,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { OOM_LOOK_MS = 5000, MOST_TYPED = 64 << 10 };
+enum { OOM_LOOK_MS = 5000, MOST_TYPED = 64 << 10, LAST_WORDS_MS = 1000 };
 
 struct keeper {
     struct outlet outlet;
@@ -25,6 +26,8 @@ struct keeper {
     const char *path; /* the PATH that the task was given */
     int output;
     struct buf typed;
+    struct handover mpi;
+    int64_t abandoned;               /* when to stop a rank whose stub has been killed */
     int64_t oom_kills[2], next_look; /* the count at the last look, and at the one before */
 };
 
@@ -56,6 +59,8 @@ static void note_exit(struct keeper *k, const siginfo_t *child)
                                     "if a command was not found, add its directory in "
                                     "setup or [env]; PATH was %.600s",
                                     k->path);
+    if (report->code == 0 && !reaper_active(&k->reaper))
+        stub_release(&k->mpi);
     reaper_bury_leader(&k->reaper, k->order->grace);
     outlet_publish(&k->outlet, WIRE_EXITED);
 }
@@ -79,6 +84,10 @@ static bool reap(struct keeper *k)
 static void obey(void *owner, const struct message *order)
 {
     struct keeper *k = owner;
+    if (!k->outlet.report.pid) {
+        k->outlet.report.ending = order->type == MSG_STOP ? WIRE_STOPPED : k->outlet.report.ending;
+        return;
+    }
     if (order->type == MSG_STOP && reap(k)) /* first: it may just have ended by itself */
         stop(k, WIRE_STOPPED, order->signal.number == SIGKILL);
     else if (order->type == MSG_SIGNAL)
@@ -101,6 +110,10 @@ static void keep_time(struct keeper *k)
         k->deadline = NEVER;
         stop(k, WIRE_TIME_LIMIT, false);
     }
+    if (clock_steady() >= k->abandoned) {
+        k->abandoned = NEVER;
+        stop(k, WIRE_STOPPED, false);
+    }
     const char *survivors = reaper_step(&k->reaper, &k->arena);
     if (survivors) {
         k->outlet.report.text = survivors;
@@ -112,9 +125,15 @@ static void watch(struct keeper *k)
 {
     for (;;) {
         struct pollfd fds[] = {{k->outlet.signals, POLLIN, 0},
-                               {k->output, POLLIN | (k->typed.len ? POLLOUT : 0), 0}};
-        outlet_wait(&k->outlet, fds, COUNT(fds),
-                    LESSER(LESSER(k->deadline, k->next_look), k->reaper.next_step));
+                               {k->output, POLLIN | (k->typed.len ? POLLOUT : 0), 0},
+                               {k->mpi.stub, 0, 0}};
+        outlet_wait(
+            &k->outlet, fds, COUNT(fds),
+            LESSER(LESSER(k->deadline, k->next_look), LESSER(k->abandoned, k->reaper.next_step)));
+        if (fds[2].revents) {
+            fd_close(&k->mpi.stub);
+            k->abandoned = clock_steady() + LAST_WORDS_MS;
+        }
         if (!buf_flush(&k->typed, k->output))
             buf_free(&k->typed);
         if (fds[1].revents & ~POLLOUT)
@@ -134,7 +153,7 @@ static bool start_task(struct keeper *k, struct error *err)
 {
     const struct keeper_setup *setup = k->outlet.setup;
     const struct wire_launch *order = k->order;
-    struct launch launch;
+    struct launch launch = {&k->mpi.env, k->mpi.descriptor};
     if (!launch_resolve(&k->arena, order, setup->scratch, &launch, err))
         return false;
     const char *path =
@@ -142,6 +161,8 @@ static bool start_task(struct keeper *k, struct error *err)
     if (path && order->file && !file_replace(path, order->file, strlen(order->file)))
         return fail(err, "cannot write the script in %s: %s", setup->scratch, strerror(errno));
     launch_set(&k->arena, &launch, KEEPER_MARK, setup->mark);
+    if (k->mpi.descriptor > 0)
+        launch_set(&k->arena, &launch, "PMI_FD", arena_printf(&k->arena, "%d", LAUNCH_DESCRIPTOR));
     if (order->hook)
         stack_arm(&k->arena, setup->scratch, order->hook, &launch);
     k->oom_kills[0] = k->oom_kills[1] = proc_oom_kills();
@@ -155,6 +176,26 @@ static bool start_task(struct keeper *k, struct error *err)
     return true;
 }
 
+/* On false, either the report has an ending or `err` says why. */
+static bool await_stub(struct keeper *k, struct error *err)
+{
+    int *ending = &k->outlet.report.ending, listener = stub_listen(k->order->meeting);
+    if (listener < 0)
+        return fail(err, "cannot wait for mpirun: %s", strerror(errno));
+    while (!*ending && k->mpi.stub < 0) {
+        struct pollfd fds[] = {{k->outlet.signals, POLLIN, 0}, {listener, POLLIN, 0}};
+        outlet_wait(&k->outlet, fds, COUNT(fds), k->deadline);
+        if (fds[0].revents && local_take_signals(k->outlet.signals))
+            *ending = WIRE_KEEPER_KILLED;
+        else if (clock_steady() >= k->deadline)
+            *ending = WIRE_TIME_LIMIT;
+        else if (fds[1].revents && !*ending)
+            stub_accept(&k->arena, listener, &k->mpi);
+    }
+    close(listener);
+    return !*ending;
+}
+
 void keeper_run(const struct keeper_setup *setup)
 {
     const struct wire_launch *order = &setup->start->launch;
@@ -163,11 +204,16 @@ void keeper_run(const struct keeper_setup *setup)
         .order = order,
         .deadline = order->time_left ? clock_steady() + order->time_left : NEVER,
         .output = -1,
+        .mpi = {-1, .descriptor = -1},
+        .abandoned = NEVER,
     };
     outlet_open(&k.outlet);
     struct error err;
-    if (start_task(&k, &err)) {
+    if ((!order->meeting || await_stub(&k, &err)) && start_task(&k, &err)) {
         watch(&k);
+    } else if (k.outlet.report.ending) {
+        k.outlet.report.exited = clock_steady();
+        k.outlet.report.code = 128 + SIGTERM;
     } else {
         k.outlet.report.ending = WIRE_NOT_STARTED;
         k.outlet.report.exited = k.outlet.report.started;

@@ -153,9 +153,15 @@ static bool resolve_workdir(struct arena *arena, const struct wire_launch *order
 static bool resolve_environment(struct arena *arena, const struct wire_launch *order,
                                 const char *scratch, struct launch *launch, struct error *err)
 {
-    *launch = (struct launch){0};
+
     for (char **entry = environ; *entry && !order->fresh_env; entry++)
         vec_push(arena, &launch->env, *entry);
+    for (int i = 0; launch->base && i < launch->base->len; i++) {
+        const char *entry = launch->base->at[i], *equals = strchr(entry, '=');
+        if (equals)
+            launch_set(arena, launch, arena_copy(arena, entry, (size_t)(equals - entry)),
+                       equals + 1);
+    }
     vec_each(edit, &order->env)
         if (!apply(arena, launch, edit, scratch, err))
             return false;
@@ -164,7 +170,7 @@ static bool resolve_environment(struct arena *arena, const struct wire_launch *o
 
 const char *launch_workdir(struct arena *arena, const struct wire_launch *order, struct error *err)
 {
-    struct launch launch;
+    struct launch launch = {0};
     return resolve_environment(arena, order, ".", &launch, err)
                ? expand_path(arena, &launch.env, order->workdir, err)
                : NULL;
@@ -218,7 +224,11 @@ void launch_become(struct arena *arena, const struct wire_launch *order, struct 
     }
     dup2(output, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
-    local_reset_child();
+    int kept =
+        launch->descriptor > 0
+            ? dup2(fcntl(launch->descriptor, F_DUPFD, LAUNCH_DESCRIPTOR + 1), LAUNCH_DESCRIPTOR)
+            : -1;
+    local_reset_child(kept);
 
     vec_push(arena, &launch->env, NULL);
     char *const *env = (char *const *)launch->env.at;

@@ -4,8 +4,12 @@
 #include "base/error.h"
 #include "wire/message.h"
 
+enum { LAUNCH_DESCRIPTOR = 3 };
+
 struct launch {
-    strings env; /* NAME=VALUE */
+    const strings *base; /* for the caller to set: variables to lay over the host's, or NULL */
+    int descriptor;      /* likewise: one that the task gets as LAUNCH_DESCRIPTOR, or 0 */
+    strings env;         /* NAME=VALUE */
     const char *workdir;
     const char *notice; /* something the user should hear of, or NULL */
 };

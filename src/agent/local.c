@@ -58,9 +58,9 @@ bool local_take_signals(int fd)
     return terminated;
 }
 
-void local_reset_child(void)
+void local_reset_child(int kept)
 {
-    fd_close_others(NULL, 0);
+    fd_close_others(&kept, kept >= 0);
     fd_limit_restore();
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);

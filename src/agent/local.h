@@ -16,5 +16,6 @@ int local_detach(void);
 /* Empties that descriptor. Returns whether SIGTERM was among the signals. */
 bool local_take_signals(int fd);
 
-/* In a child that is to run another program: undoes that, and closes all but the standard files. */
-void local_reset_child(void);
+/* In a child that is to run another program: undoes that, and closes all but the standard files and
+ * `kept`. */
+void local_reset_child(int kept);

@@ -1,11 +1,12 @@
 /*
  * rankmux-agent BASE ID EPOCH: joins standard input and output to the agent in BASE/ID. With an
- * epoch of 0 it serves them itself, as a visitor.
+ * epoch of 0 it serves them itself, as a visitor. `stub PLACE` is for mpirun.
  */
 #include "agent/door.h"
 #include "agent/local.h"
 #include "agent/proc/proc.h"
 #include "agent/serve.h"
+#include "agent/stub.h"
 #include "agent/visit/visitor.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -31,6 +32,10 @@ static int start_agent(const char *base, const char *id)
     int agent = listener < 0 ? -1 : local_connect(DOOR_SOCKET);
     if (agent < 0)
         give_up(base);
+    char program[PATH_MAX];
+    unlink(STUB_PROGRAM);
+    if (realpath("/proc/self/exe", program) && symlink(program, STUB_PROGRAM) != 0)
+        errno = 0; /* only mpirun needs it, and would say so */
     pid_t pid = fork();
     if (pid < 0)
         give_up("fork");
@@ -50,6 +55,11 @@ int main(int argc, char **argv)
 {
     static char base[PATH_MAX], id[64]; /* copies, since a new title overwrites the arguments */
     int64_t epoch;
+    if (argc == 3 && strcmp(argv[1], "stub") == 0) {
+        snprintf(id, sizeof id, "%s", argv[2]);
+        proc_keep_title(argc, argv);
+        return stub_main(id);
+    }
     if (argc != 4 || !number_parse(argv[3], 0, INT64_MAX, &epoch)) {
         fputs("This program is started by rankmux.\n", stderr);
         return 2;

@@ -32,7 +32,7 @@ void prepare_task(const struct message *check, struct buf *out)
     const struct wire_launch *order = &check->launch;
     struct message reply = {MSG_CHECKED, check->task, .checked.round = order->round};
     struct arena arena = {0};
-    struct launch launch;
+    struct launch launch = {0};
     struct error err;
     if (launch_resolve(&arena, order, ".", &launch, &err) &&
         (!order->wants_port || pick(order->round, 0, &reply.checked.port, &err))) {

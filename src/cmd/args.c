@@ -18,7 +18,10 @@ bool verb_takes_key(const struct verb *verb, const struct key *key)
     static const char *const ways[] = {"hostfile", "hosts", "exclude", "hostfile_format",
                                        "node_dir", "grace", NULL};
     return verb->takes == TAKES_EXPERIMENT ||
-           (verb->takes && (key->scope == SCOPE_SSH || text_index(ways, key->name) >= 0));
+           (verb->takes >= TAKES_HOSTS &&
+            (key->scope == SCOPE_SSH || text_index(ways, key->name) >= 0)) ||
+           (verb->takes == TAKES_SCRIPT &&
+            text_index((const char *[]){"sync", "workdir", "setup", NULL}, key->name) >= 0);
 }
 
 static bool find(const struct args *args, const char *name, char letter, struct given *given)
@@ -31,6 +34,20 @@ static bool find(const struct args *args, const char *name, char letter, struct 
             (name ? key_name_equal(keys[i].name, name) : keys[i].letter == letter))
             given->key = &keys[i];
     return given->flag || given->key;
+}
+
+/* As Python's argparse allows, so that --nnode and --nproc go on working. */
+static bool find_shortened(struct args *args, const char *name, struct given *given)
+{
+    int count = 0;
+    for (const struct flag *flag = args->verb->flags;
+         args->verb->takes == TAKES_SCRIPT && flag->name; flag++)
+        if (key_name_equal(
+                arena_copy(&args->arena, flag->name, LESSER(strlen(name), strlen(flag->name))),
+                name) &&
+            count++ == 0)
+            given->flag = flag;
+    return count == 1;
 }
 
 static bool unknown(struct args *args, const char *spelling, struct error *err)
@@ -80,7 +97,8 @@ static bool parse_long(struct args *args, const char *word, char ***rest, struct
 {
     const char *equals = strchrnul(word, '=');
     struct given given = {.spelling = arena_copy(&args->arena, word, (size_t)(equals - word))};
-    if (find(args, given.spelling + 2, 0, &given))
+    if (find(args, given.spelling + 2, 0, &given) ||
+        find_shortened(args, given.spelling + 2, &given))
         return finish(args, given, *equals ? equals + 1 : NULL, rest, err);
     if (text_starts(word, "--no-") && find(args, word + strlen("--no-"), 0, &given) && given.key &&
         !takes_value(&given))
@@ -115,7 +133,10 @@ static bool add_operand(struct args *args, const char *word, struct error *err)
                     word);
     else
         return fail(err, "'%.80s' is one word too many; %ssee rankmux %s --help", word,
-                    find(args, "tasks", 0, &(struct given){0}) ? "tasks go after -t; " : "",
+                    text_ends(verb->usage, "TEXT")               ? "put the text in quotes; "
+                    : find(args, "tasks", 0, &(struct given){0}) ? "tasks go after -t; "
+                    : verb->takes                                ? "hosts go after -H or -w; "
+                                                                 : "",
                     verb->name);
     return true;
 }
@@ -126,12 +147,28 @@ static bool names_hosts(const struct verb *verb, const char *word)
            text_ends(word, ".ini");
 }
 
+/* As argparse's parse_known_args: the command is the first run of plain words, and the rest is left
+ * over. */
+static bool is_foreign(struct args *args, const char *word, bool *commanded)
+{
+    if (word[0] != '-' || !word[1])
+        return *commanded;
+    *commanded = args->operands.len;
+    const char *name =
+        word[1] == '-' ? arena_copy(&args->arena, word + 2, strcspn(word + 2, "=")) : NULL;
+    return strcmp(word, "--") != 0 && strcmp(word, "--help") != 0 && strcmp(word, "-h") != 0 &&
+           (!find(args, name, word[1], &(struct given){0}) || (name && strchr(name, '_')));
+}
+
 bool args_parse(struct args *args, char **argv, struct error *err)
 {
-    bool ok = true, flags_ended = false;
+    bool ok = true, flags_ended = false, commanded = false;
     while (ok && *argv && !args->help) {
         const char *word = *argv++;
-        if (flags_ended && args->verb->takes >= TAKES_COMMAND)
+        enum takes takes = args->verb->takes;
+        flags_ended |= takes == TAKES_SCRIPT && word[0] != '-';
+        if ((flags_ended && takes >= TAKES_SCRIPT) ||
+            (takes == TAKES_ANYTHING && !flags_ended && is_foreign(args, word, &commanded)))
             vec_push(&args->arena, &args->words, word);
         else if (!flags_ended && !args->file && names_hosts(args->verb, word))
             args->file = word;

@@ -17,7 +17,7 @@ static int show(const char *name, bool read_only, bool taken_over)
     watch_revive(&watch);
     control_listen(&watch.control, false);
     if (taken_over)
-        say("%s is supervised from %s", watch.dir->run.name, watch.state->machine);
+        say("%s is now supervised from here, %s", watch.dir->run.name, watch.state->machine);
     if (ui_possible(&(struct error){0})) {
         ui_run(&(struct ui_subject){watch.dir, &watch.control, .read_only = read_only});
         attend_part(&watch);

@@ -168,14 +168,17 @@ int attend_in_panes(struct watch *watch)
     return attend_part(watch);
 }
 
-int attend_in_lines(struct watch *watch)
+int attend_in_lines(struct watch *watch, bool raw, const bool *hidden)
 {
     struct attendance a;
     struct tail tail;
     bool ok = true;
     begin(&a, watch);
+    bool *chosen = watch_select(watch, &watch->dir->run.arena, NULL);
+    for (int i = 0; hidden && i < watch->dir->run.tasks.len; i++)
+        chosen[i] = !hidden[GREATER(watch->dir->run.tasks.at[i].local_rank, 0)];
     tail_open(&tail, watch->dir,
-              &(struct tail_options){a.everyone, LOG_ALL_ATTEMPTS, -1, .interrupted = heed_signals,
+              &(struct tail_options){chosen, LOG_ALL_ATTEMPTS, -1, raw, .interrupted = heed_signals,
                                      .context = &a});
     while (ok) {
         show_progress(&a);

@@ -8,7 +8,7 @@
  * SIGINT and SIGTERM kill the run, and a second one kills it at once.
  */
 int attend_until_started(struct watch *watch);
-int attend_in_lines(struct watch *watch);
+int attend_in_lines(struct watch *watch, bool raw, const bool *hidden); /* as in struct manner */
 int attend_in_panes(struct watch *watch);
 
 /* Shows only the progress of logging in. Returns 0 once the run has ended by itself. */

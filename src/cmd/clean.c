@@ -31,7 +31,7 @@ static int purge(struct arena *arena, struct roll *roll, int doomed, const struc
     return all_gone ? 0 : EXIT_CANNOT;
 }
 
-static void say_nothing_found(struct roll *roll, const struct filter *filter)
+static void say_nothing_found(struct roll *roll, const struct filter *filter, const char *pattern)
 {
     int others = roll_choose(roll, filter, true);
     roll_choose(roll, filter, false);
@@ -40,7 +40,7 @@ static void say_nothing_found(struct roll *roll, const struct filter *filter)
             "ends those",
             others, others == 1 ? "es seems" : " seem");
     else
-        say("there is nothing to clean");
+        errand_say_none(roll->visit->experiment, "there is nothing to clean", pattern);
 }
 
 int clean_hosts(const struct experiment *experiment, const struct cleaning *how)
@@ -61,7 +61,7 @@ int clean_hosts(const struct experiment *experiment, const struct cleaning *how)
         if (doomed)
             code = purge(&arena, &roll, doomed, how);
         else if (!how->aside && !unreached)
-            say_nothing_found(&roll, &filter);
+            say_nothing_found(&roll, &filter, how->pattern);
         if (how->json)
             print_json(summary_processes(&roll, true));
         code = GREATER(code, unreached);

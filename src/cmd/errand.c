@@ -139,3 +139,16 @@ int errand_find(const struct experiment *experiment, struct finder *finder)
     finder_read(finder);
     return 0;
 }
+
+void errand_say_none(const struct experiment *experiment, const char *what, const char *pattern)
+{
+    struct arena arena = {0};
+    strings names = {0};
+    bool here = !experiment->hostfile && !experiment->host_list;
+    vec_each(host, &experiment->hosts)
+        vec_push(&arena, &names, host->name);
+    say("%s on %s%s%s", what, here ? "this machine" : hostlist_fold(&arena, &names),
+        pattern ? arena_printf(&arena, " that matches '%s'", pattern) : "",
+        here ? "; other hosts go after -H or -w" : "");
+    arena_free(&arena);
+}

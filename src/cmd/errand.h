@@ -33,3 +33,6 @@ int errand_roll(const struct experiment *experiment, bool measure, struct roll *
 
 /* Finds the runs on all hosts. Unless this fails, close the finder's visit and free it. */
 int errand_find(const struct experiment *experiment, struct finder *finder);
+
+/* Says that nothing was found, and where it was looked for. `pattern` may be NULL. */
+void errand_say_none(const struct experiment *experiment, const char *what, const char *pattern);

@@ -42,14 +42,16 @@ void help_print_verb(const struct verb *verb)
     if (verb->flags)
         putchar('\n');
     for (const struct flag *flag = verb->flags; flag && flag->name; flag++)
-        print_flag(&arena, flag->letter, arena_printf(&arena, "--%s", flag->name), flag->argument,
-                   flag->help);
+        if (flag->help)
+            print_flag(&arena, flag->letter, arena_printf(&arena, "--%s", flag->name),
+                       flag->argument, flag->help);
     if (verb->takes == TAKES_EXPERIMENT) {
         print_keys(&arena, verb, SCOPE_RUN,
                    "Each key of the experiment file is a flag too, and wins over the file:");
         print_keys(&arena, verb, SCOPE_ROLE, "For every role:");
         print_keys(&arena, verb, SCOPE_SSH, "From [ssh]:");
-    } else if (verb->takes) {
+        print_keys(&arena, verb, SCOPE_MPI, "From [mpi]:");
+    } else if (verb->takes >= TAKES_HOSTS) {
         print_keys(&arena, verb, SCOPE_RUN, "The hosts:");
         print_keys(&arena, verb, SCOPE_SSH, "Logging in:");
     }
@@ -68,7 +70,7 @@ void help_print_overview(const struct verb *const *verbs)
          "Starts one task per rank on your hosts, and shows them in live panes.\n");
     for (; *verbs; verbs++)
         if ((*verbs)->summary)
-            printf("  %-9s %s\n", (*verbs)->name, (*verbs)->summary);
+            printf("  %-13s %s\n", (*verbs)->name, (*verbs)->summary);
     puts("\nTry: rankmux demo\n"
          "     rankmux run -n 4 -- python train.py\n"
          "     rankmux run -H hosts train.ini\n\n"

@@ -6,6 +6,7 @@
 #include "insight/census.h"
 #include "insight/metrics.h"
 #include "launcher/launcher.h"
+#include "plan/framework.h"
 #include "plan/plan.h"
 #include "spec/spec.h"
 
@@ -72,6 +73,7 @@ int input_load(struct args *args, struct spec_input *input, struct arena *arena,
     struct error err;
     input->cwd = input_directory(arena);
     input->environment = environ;
+    input->has_service = framework_has_service;
     if (!*input->cwd) {
         say("cannot tell the current directory: %s", strerror(errno));
         return EXIT_USAGE;
@@ -100,15 +102,18 @@ static bool check_patterns(const struct experiment *experiment, struct error *er
 
 int input_plan(struct args *args, struct run *run)
 {
-    struct error err;
-    struct experiment *experiment = &run->experiment;
     struct spec_input input = {.file = args_operand(args, 0),
                                .overrides = args_values(args, "set"),
                                .variables = args_values(args, "env"),
                                .words = args->words};
-    int code = input_load(args, &input, &run->arena, experiment);
-    if (code)
-        return code;
+    int code = input_load(args, &input, &run->arena, &run->experiment);
+    return code ? code : input_finish(run);
+}
+
+int input_finish(struct run *run)
+{
+    struct error err;
+    struct experiment *experiment = &run->experiment;
     if (!check_patterns(experiment, &err) || !plan_make(run, &err))
         return complain(EXIT_USAGE, &err);
     if (experiment->sync && !check_sync(run, &err))

@@ -22,6 +22,9 @@ int input_plan(struct args *args, struct run *run);
 int input_load(struct args *args, struct spec_input *input, struct arena *arena,
                struct experiment *experiment);
 
+/* And its second: checks and plans the experiment. */
+int input_finish(struct run *run);
+
 /* The current one; "" if that cannot be told. */
 const char *input_directory(struct arena *arena);
 

@@ -22,8 +22,10 @@ static int run_ps(struct args *args)
         else if (table_rows(&table))
             table_print_fitted(&table, stdout);
         else if (!visit_troubles(&args->arena, roll.visit))
-            say(filter.given ? "no process of yours matches"
-                             : "you have no python running, and no run has left anything");
+            errand_say_none(&experiment,
+                            filter.given ? "you have no process"
+                                         : "you have no python, and no run has left anything,",
+                            args_operand(args, 0));
         code = errand_complain(roll.visit);
         if (doomed && !args_value(args, "json") && isatty(STDOUT_FILENO))
             say("%d of these %s left behind; rankmux clean, with the same arguments, ends them",

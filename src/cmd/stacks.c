@@ -9,14 +9,6 @@
 
 #include <stdio.h>
 
-enum { PATIENCE_MS = 20000 };
-
-static bool is_awaited(const struct state *state, int index, const int *before)
-{
-    const struct task_state *task = &state->tasks[index];
-    return task->phase == PHASE_RUNNING && task->stacks_taken == before[index];
-}
-
 static json_t *stacks_json(struct arena *arena, const struct run *run, const char *const *stacks)
 {
     stack_groups groups = stacks_group(arena, stacks, run->tasks.len);
@@ -34,16 +26,16 @@ static json_t *stacks_json(struct arena *arena, const struct run *run, const cha
 }
 
 static int print_stacks(struct args *args, const struct state *state, const bool *chosen,
-                        const int *before)
+                        int64_t since)
 {
     struct arena *arena = &args->arena;
     const struct run *run = state->run;
-    const char **stacks = stacks_taken(arena, state, 0);
+    const char **stacks = stacks_taken(arena, state, since);
     ints missing = {0};
     for (int i = 0; i < run->tasks.len; i++) {
-        if (chosen[i] && is_awaited(state, i, before))
+        if (chosen[i] && !stacks[i] && state->tasks[i].phase == PHASE_RUNNING)
             vec_push(arena, &missing, i);
-        stacks[i] = chosen[i] && state->tasks[i].stacks_taken != before[i] ? stacks[i] : NULL;
+        stacks[i] = chosen[i] ? stacks[i] : NULL;
     }
     if (args_value(args, "json"))
         print_json(stacks_json(arena, run, stacks));
@@ -59,8 +51,6 @@ static int print_stacks(struct args *args, const struct state *state, const bool
 static int take_stacks(struct args *args, struct watch *watch)
 {
     const struct state *state = watch->state;
-    int count = state->run->tasks.len,
-        *before = arena_alloc(&args->arena, (size_t)count * sizeof *before);
     const bool *chosen = watch_select(watch, &args->arena, args_tasks(args));
     if (!chosen)
         return EXIT_USAGE;
@@ -70,15 +60,9 @@ static int take_stacks(struct args *args, struct watch *watch)
             state->run->name);
         return EXIT_CANNOT;
     }
-    for (int i = 0; i < count; i++)
-        before[i] = state->tasks[i].stacks_taken;
-    int code = watch_ask(watch, &(struct request){REQUEST_STACKS, args_tasks(args)});
-    int64_t deadline = clock_steady() + PATIENCE_MS;
-    for (int i = 0; i < count && code == 0; i++)
-        while (code == 0 && chosen[i] && is_awaited(state, i, before) &&
-               !host_is_down(&state->hosts[state->tasks[i].host]) && clock_steady() < deadline)
-            code = watch_wait(watch, clock_timeout(deadline)) ? 0 : EXIT_CANNOT;
-    return code ? code : print_stacks(args, state, chosen, before);
+    int64_t since;
+    int code = watch_take_stacks(watch, args_tasks(args), &since);
+    return code ? code : print_stacks(args, state, chosen, since);
 }
 
 static int run_stacks(struct args *args)

@@ -85,7 +85,7 @@ static int run_status(struct args *args)
         print_heading(&args->arena, watch.state);
         putchar('\n');
         struct gauges gauges;
-        summary_read_gauges(&gauges, watch.dir);
+        gauges_glance(&gauges, watch.dir);
         print_tasks(&args->arena, &gauges);
         gauges_close(&gauges);
         putchar('\n');

@@ -25,13 +25,6 @@ static json_t *metrics_json(const struct vitals *vitals)
     return object;
 }
 
-void summary_read_gauges(struct gauges *gauges, const struct rundir *dir)
-{
-    enum { IN_ALL = 4 << 20, LEAST = 32 << 10, MOST = 256 << 10 };
-    gauges_open(gauges, dir, GREATER(LEAST, LESSER(MOST, IN_ALL / dir->run.tasks.len)));
-    gauges_update(gauges, clock_steady() + SECOND);
-}
-
 static json_t *task_json(struct arena *arena, const struct rundir *dir, const struct gauges *gauges,
                          int index)
 {
@@ -83,7 +76,7 @@ json_t *summary_json(const struct rundir *dir)
     }
     struct gauges gauges;
     if (dir->path)
-        summary_read_gauges(&gauges, dir);
+        gauges_glance(&gauges, dir);
     for (int i = 0; i < run->tasks.len; i++)
         json_array_append_new(tasks, task_json(&arena, dir, dir->path ? &gauges : NULL, i));
     if (dir->path)

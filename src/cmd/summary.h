@@ -14,8 +14,5 @@ int summary_exit_code(const struct state *state);
 /* Those that are shown, or only those that are doomed. */
 json_t *summary_processes(const struct roll *roll, bool doomed);
 
-/* From the end of each log only. */
-void summary_read_gauges(struct gauges *gauges, const struct rundir *dir);
-
 #define SUMMARY_HEADER "RUN STATE EXIT STARTED TIME TASKS RESTARTS HOSTS"
 void summary_add_row(struct table *table, const struct state *state);

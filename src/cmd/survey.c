@@ -31,6 +31,8 @@ static bool plan_survey(struct run *probe, const struct run *run,
     experiment->words = experiment->notices = role.args = (strings){0};
     experiment->on_event = experiment->log_dir = role.on = role.script = NULL;
     experiment->stall_timeout = 0;
+    experiment->nodes = experiment->node_rank = 0;
+    role.places = (ints){0};
     experiment->stacks = false;
     experiment->time_limit = LONGEST_MS;
     experiment->on_host_lost = LOST_STOP;
@@ -55,6 +57,7 @@ static bool plan_survey(struct run *probe, const struct run *run,
             vec_push(arena, &experiment->hosts, run->experiment.hosts.at[i]);
             vec_push(arena, places, i);
         }
+    experiment->master_port = run->master < 0 ? 0 : experiment->master_port;
     return placement_make(probe, err);
 }
 
@@ -164,12 +167,17 @@ struct host_findings *survey(struct run *run, const struct survey *question, int
 
 int survey_gpus(struct run *run)
 {
-    static const char script[] =
+    static const char gpus[] =
         "if [ -n \"${CUDA_VISIBLE_DEVICES+set}\" ]; then echo \"$CUDA_VISIBLE_DEVICES\" | tr , "
         "'\\n' | grep '^[^-]'; "
         "elif command -v nvidia-smi >/dev/null; then nvidia-smi -L | grep '^GPU'; "
-        "else ls -d /dev/nvidia[0-9]* 2>/dev/null; fi | sed 's/^/" SIGN "GPU|ok|/'";
+        "else ls -d /dev/nvidia[0-9]* 2>/dev/null; fi ";
     struct experiment *experiment = &run->experiment;
+    const char *cpus = "seq \"$(getconf _NPROCESSORS_ONLN || nproc)\"";
+    const char *script =
+        arena_printf(&run->arena, "{ { %s; } | grep . || %s; } | sed 's/^/" SIGN "GPU|ok|/'",
+                     experiment->counting == COUNT_CPUS ? ":" : gpus,
+                     experiment->counting == COUNT_GPUS ? ":" : cpus);
     int code;
     const struct host_findings *results =
         survey(run, &(struct survey){script, .bare = true}, &code);

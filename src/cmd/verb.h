@@ -8,7 +8,7 @@ struct flag {
     const char *name;
     char letter;
     const char *argument; /* NULL if it takes none */
-    const char *help;
+    const char *help;     /* NULL for one that is known only to be refused */
 };
 
 #define FLAG_JSON                     \
@@ -25,8 +25,11 @@ struct args;
 /* What a verb takes besides its own flags and operands. */
 enum takes {
     TAKES_NOTHING,
-    TAKES_HOSTS,      /* an experiment file, and the keys that lead to hosts as flags */
-    TAKES_COMMAND,    /* the same, and words after -- */
+    TAKES_ANYTHING, /* after its first operands, what is no flag of its own goes to `words` */
+    TAKES_HOSTS,    /* an experiment file, and the keys that lead to hosts as flags */
+    TAKES_SCRIPT,  /* the keys for hosts; flags may be cut short, and the first other word ends them
+                    */
+    TAKES_COMMAND, /* the same, and words after -- */
     TAKES_EXPERIMENT, /* every key as a flag, and words after -- */
 };
 
@@ -79,4 +82,4 @@ void help_print_overview(const struct verb *const *verbs);
 extern const struct verb verb_run, verb_plan, verb_doctor, verb_init, verb_demo, verb_agent,
     verb_ls, verb_attach, verb_status, verb_logs, verb_wait, verb_restart, verb_kill, verb_signal,
     verb_rm, verb_supervise, verb_ps, verb_clean, verb_adopt, verb_exec, verb_why, verb_stacks,
-    verb_metrics, verb_tmux, verb_send;
+    verb_metrics, verb_tmux, verb_send, verb_torchrun, verb_mxnet_launch;

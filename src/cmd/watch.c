@@ -176,3 +176,23 @@ bool watch_stop_settled(const struct watch *watch, const bool *chosen)
     }
     return true;
 }
+
+int watch_take_stacks(struct watch *watch, const char *list, int64_t *since)
+{
+    enum { PATIENCE_MS = 20000 };
+    const struct state *state = watch->state;
+    struct arena arena = {0};
+    const bool *chosen = watch_select(watch, &arena, list);
+    *since = 0;
+    for (int i = 0; i < state->run->tasks.len; i++)
+        *since = GREATER(*since, state->tasks[i].stack_time + 1);
+    int code = chosen ? watch_ask(watch, &(struct request){REQUEST_STACKS, list}) : EXIT_USAGE;
+    int64_t deadline = clock_steady() + PATIENCE_MS;
+    for (int i = 0; i < state->run->tasks.len && code == 0; i++)
+        while (code == 0 && chosen[i] && state->tasks[i].phase == PHASE_RUNNING &&
+               state->tasks[i].stack_time < *since &&
+               !host_is_down(&state->hosts[state->tasks[i].host]) && clock_steady() < deadline)
+            code = watch_wait(watch, clock_timeout(deadline)) ? 0 : EXIT_CANNOT;
+    arena_free(&arena);
+    return code;
+}

@@ -48,3 +48,6 @@ int watch_conclude(const struct watch *watch);
 
 /* Whether each chosen task that was told to stop has done so, or cannot be made to. */
 bool watch_stop_settled(const struct watch *watch, const bool *chosen);
+
+/* Asks for the stacks of a -t list, or all, and waits for them. Those from `since` on are new. */
+int watch_take_stacks(struct watch *watch, const char *list, int64_t *since);

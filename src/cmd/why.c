@@ -2,6 +2,7 @@
 #include "cmd/say.h"
 #include "cmd/verb.h"
 #include "cmd/watch.h"
+#include "digest/concerns.h"
 #include "digest/diagnosis.h"
 #include "insight/words.h"
 #include "model/event.h"
@@ -20,13 +21,26 @@ static json_t *why_json(struct arena *arena, const struct rundir *dir)
                           : blame.detail || blame.reason == REASON_STALL
                               ? words_blame(arena, &dir->state, &blame)
                               : words_cause(arena, &dir->state);
-    return json_pack("{ss ss? ss? ss? so so so so so so so}", "run", run->name, "task",
+    return json_pack("{ss ss? ss? ss? so so so so so so so so}", "run", run->name, "task",
                      blame.task < 0 ? NULL : run->tasks.at[blame.task].name, "host",
                      blame.host < 0 ? NULL : run->experiment.hosts.at[blame.host].name, "reason",
                      failed ? reason_names[blame.reason] : NULL, "exit_code",
                      json_at_least(failed ? blame.code : -1, 0), "summary", json_shown(summary),
                      "error", json_shown(blame.error), "excerpt", json_shown(blame.text), "hint",
-                     json_shown(blame.hint), "stacks", json_shown(blame.stacks), "victims", names);
+                     json_shown(blame.hint), "stacks", json_shown(blame.stacks), "concerns",
+                     json_shown(dir->state.blamed ? "" : concerns_words(arena, dir)), "victims",
+                     names);
+}
+
+/* A hang shows only in the stacks. */
+static void look_into_silence(struct watch *watch)
+{
+    struct gauges gauges;
+    gauges_glance(&gauges, watch->dir);
+    bool silent = concerns_hush(&gauges, clock_wall());
+    gauges_close(&gauges);
+    if (silent && watch->dir->run.experiment.stacks && state_is_ours(watch->state))
+        watch_take_stacks(watch, NULL, &(int64_t){0});
 }
 
 static int run_why(struct args *args)
@@ -36,6 +50,7 @@ static int run_why(struct args *args)
     if (code)
         return code;
     watch_revive(&watch);
+    look_into_silence(&watch);
     if (args_value(args, "json"))
         print_json(why_json(&args->arena, watch.dir));
     else

@@ -2,11 +2,14 @@
 
 #include "base/clock.h"
 #include "base/embed.h"
+#include "digest/concerns.h"
 #include "insight/blame.h"
 #include "insight/printer.h"
 #include "insight/why.h"
 #include "insight/words.h"
 #include "store/log.h"
+
+#include <string.h>
 
 EMBED(known_errors, SHARE_PATH "/signatures");
 
@@ -54,6 +57,22 @@ static timed_lines read_last_lines(struct arena *arena, const struct rundir *dir
     return listener.lines;
 }
 
+/* For a task whose traceback went somewhere other than its log. */
+static struct testimony read_recorded(struct arena *arena, const struct signatures *signatures,
+                                      const struct task_state *task)
+{
+    struct listener listener = {arena, .time = task->recorded_time};
+    struct printer printer = {.print = take_line, .context = &listener};
+    printer_feed(&printer, task->recorded, strlen(task->recorded));
+    printer_finish(&printer);
+    struct testimony testimony = testimony_read(arena, signatures, &listener.lines, NEVER, 0);
+    if (testimony.tells == TELLS_NOTHING && listener.lines.len)
+        testimony = (struct testimony){TELLS_OF_ERROR, task->recorded_time,
+                                       listener.lines.at[listener.lines.len - 1].text,
+                                       .excerpt = testimony.excerpt};
+    return testimony;
+}
+
 bool diagnosis_possible(const struct state *state)
 {
     const struct outcome *outcome = &state->outcome;
@@ -80,7 +99,11 @@ struct event diagnosis_make(struct arena *arena, const struct rundir *dir)
         /* What it says on being stopped is our doing. */
         testimonies[i] =
             testimony_read(arena, &signatures, &lines,
-                           task->stop && !task_failed(task) ? task->stop_ordered : NEVER);
+                           task->stop && !task_failed(task) ? task->stop_ordered : NEVER,
+                           task_failed(task) && task->reason == REASON_EXIT ? task->exited : 0);
+        if (task->recorded && !testimonies[i].stack &&
+            (task_failed(task) || task->recorded_time <= task->stop_ordered))
+            testimonies[i] = read_recorded(arena, &signatures, task);
     }
     struct event blame = blame_find(arena, &dir->state, testimonies, &signatures);
     blame.hint = arena_strdup(arena, blame.hint);
@@ -103,6 +126,33 @@ struct event diagnosis_latest(struct arena *arena, const struct rundir *dir)
     return state->blame_round ? state->blame : RUN_EVENT(EVENT_UNKNOWN, .code = 0);
 }
 
+/* Of an adopted job: which task went first, and any error at the end of its logs. */
+static const char *last_errors(struct arena *arena, const struct rundir *dir)
+{
+    const struct state *state = &dir->state;
+    struct signatures signatures = {0};
+    struct buf out = {0};
+    int first = -1;
+    signatures_parse(&signatures, known_errors, EMBEDDED_SIZE(known_errors), &(struct error){0});
+    for (int i = 0; i < dir->run.tasks.len; i++)
+        if (state->tasks[i].reason == REASON_VANISHED &&
+            (first < 0 || state->tasks[i].exited < state->tasks[first].exited))
+            first = i;
+    if (first >= 0 && dir->run.tasks.len > 1)
+        buf_printf(&out, "%s was the first to be missed\n", dir->run.tasks.at[first].name);
+    for (int i = 0; i < dir->run.tasks.len; i++) {
+        timed_lines lines =
+            state_output_owner(state, i) == i ? read_last_lines(arena, dir, i) : (timed_lines){0};
+        struct testimony testimony =
+            testimony_read(arena, &signatures, &lines, NEVER, state->tasks[i].exited);
+        if (testimony.tells != TELLS_NOTHING)
+            buf_printf(&out, "the log of %s ends with: %s\n", dir->run.tasks.at[i].name,
+                       testimony.error);
+    }
+    signatures_free(&signatures);
+    return buf_finish(&out, arena);
+}
+
 const char *diagnosis_words(struct arena *arena, const struct rundir *dir)
 {
     const struct state *state = &dir->state;
@@ -110,8 +160,13 @@ const char *diagnosis_words(struct arena *arena, const struct rundir *dir)
     const char *heading = state->ended ? words_outcome(arena, state)
                                        : arena_printf(arena, "%s is %s", dir->run.name,
                                                       status_names[state_status(state)]);
+    const char *concerns = state->blamed ? "" : concerns_words(arena, dir);
+    if (blame.type != EVENT_BLAME && run_is_adopted(&dir->run))
+        return arena_printf(arena, "%s; it was adopted, so its exit codes cannot be known\n%s%s",
+                            heading, last_errors(arena, dir), concerns);
     if (blame.type != EVENT_BLAME)
-        return arena_printf(arena, "%s; no task has failed", heading);
+        return arena_printf(arena, "%s; no task has failed%s%s", heading, *concerns ? "\n" : "",
+                            concerns);
     if (!state->ended || (!state->blamed && (blame.detail || blame.time)))
         heading = arena_printf(
             arena, "%s\n%s: %s", heading,
@@ -120,5 +175,6 @@ const char *diagnosis_words(struct arena *arena, const struct rundir *dir)
             blame.detail || blame.reason == REASON_STALL ? words_blame(arena, state, &blame)
                                                          : words_cause(arena, state));
     const char *details = why_details(arena, &dir->run, &blame, WHY_IN_FULL);
-    return *details ? arena_printf(arena, "%s\n\n%s", heading, details) : heading;
+    return arena_printf(arena, "%s%s%s%s%s", heading, *details ? "\n\n" : "", details,
+                        *concerns ? "\n\nnow: " : "", concerns);
 }

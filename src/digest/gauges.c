@@ -78,3 +78,10 @@ bool gauges_update(struct gauges *gauges, int64_t deadline)
     alerts_find(&dir->state, gauges->vitals, gauges->usages, clock_wall(), gauges->alerts);
     return gauges->behind = idle < count;
 }
+
+void gauges_glance(struct gauges *gauges, const struct rundir *dir)
+{
+    enum { IN_ALL = 4 << 20, LEAST = 32 << 10, MOST = 256 << 10 };
+    gauges_open(gauges, dir, GREATER(LEAST, LESSER(MOST, IN_ALL / dir->run.tasks.len)));
+    gauges_update(gauges, clock_steady() + SECOND);
+}

@@ -33,3 +33,6 @@ void gauges_close(struct gauges *gauges);
  * sampled, so a log of gigabytes takes no longer than one of a megabyte.
  */
 bool gauges_update(struct gauges *gauges, int64_t deadline);
+
+/* Opens and updates them, from the end of each log only. */
+void gauges_glance(struct gauges *gauges, const struct rundir *dir);

@@ -2,6 +2,7 @@
 
 #include "base/embed.h"
 #include "base/text.h"
+#include "model/experiment.h"
 #include "wire/message.h"
 
 #include <inttypes.h>
@@ -68,10 +69,7 @@ const struct boot_program *boot_programs(void)
 
 const char *boot_command(struct arena *arena, const char *node_dir, const char *id, int epoch)
 {
-    const char *places = "/var/tmp /tmp /dev/shm \"$HOME/.cache\"";
-    if (node_dir)
-        places = arena_printf(arena, "\"%s%s\"", *node_dir == '~' ? "$HOME" : "",
-                              node_dir + (*node_dir == '~'));
+    const char *places = node_dir_places(arena, node_dir);
     struct buf cases = {0};
     for (const struct boot_program *program = boot_programs(); program->cpu; program++)
         buf_printf(&cases, "%s) _a=agent-%016" PRIx64 "; _s=%zu;; ", program->cpu, program->hash,

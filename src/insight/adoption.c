@@ -18,6 +18,7 @@ struct search {
     struct arena *arena;
     const struct filter *filter;
     VEC(struct member) members;
+    const struct census *hosts;
     const char *owner; /* a live run that has a process which matches */
 };
 
@@ -81,8 +82,8 @@ static bool descends(const struct suspect *process, const struct suspect *ancest
 static bool starts_ranks(struct search *s, const struct census *census,
                          const struct suspect *process)
 {
-    for (const struct suspect *below = process + 1;
-         below < census->all.at + census->all.len && descends(below, process); below++)
+    for (const struct suspect *below = process + 1, *end = census_tree_end(census, process);
+         below < end; below++)
         if (!are_alike(below, process) && sighting_was_launched(&below->seen) &&
             rank_of(s, below) >= 0)
             return true;
@@ -94,6 +95,9 @@ enum sign { BY_RANK, BY_PYTHON, BY_PATTERN };
 
 static void gather(struct search *s, const struct census *census, int host, enum sign sign)
 {
+    static const char *const onlookers[] = {"tail",  "less", "more",  "cat",  "tee",  "grep",
+                                            "watch", "vi",   "vim",   "nvim", "nano", "emacs",
+                                            "man",   "git",  "rsync", "scp",  "ssh",  NULL};
     const struct suspect *last = NULL;
     vec_each(process, &census->all) {
         const struct suspect *launcher = launcher_of(process);
@@ -102,7 +106,9 @@ static void gather(struct search *s, const struct census *census, int host, enum
             !(launcher && filter_matches(s->filter, launcher)))
             continue;
         s->owner = process->kind == KIND_LIVE && process->seen.run ? process->seen.run : s->owner;
-        bool fits = sign == BY_RANK ? rank >= 0 : sign == BY_PATTERN || traits & TRAIT_PYTHON;
+        bool fits = sign == BY_RANK     ? rank >= 0
+                    : sign == BY_PYTHON ? traits & TRAIT_PYTHON
+                                        : text_index(onlookers, process->seen.name) < 0;
         bool helper =
             (last && descends(process, last)) || (traits & TRAIT_FORK && !(traits & TRAIT_DAEMON));
         if (!fits || helper || process->spared || starts_ranks(s, census, process))
@@ -132,8 +138,12 @@ static bool check_one_job(struct search *s, struct error *err)
     static const char *const job_names[] = {"MASTER_PORT", "PMIX_NAMESPACE", NULL};
     for (int i = 1; i < s->members.len; i++) {
         const struct member *a = &s->members.at[i - 1], *b = a + 1;
-        if (by_rank(a, b) == 0 || !text_equal(any_variable(s, a->process, job_names),
-                                              any_variable(s, b->process, job_names)))
+        bool unrelated = rank_of(s, b->process) < 0 && strcmp(a->role, b->role) == 0 &&
+                         strcmp(a->process->seen.command, b->process->seen.command) != 0 &&
+                         !strstr(b->process->seen.command, "rank");
+        if (unrelated || by_rank(a, b) == 0 ||
+            !text_equal(any_variable(s, a->process, job_names),
+                        any_variable(s, b->process, job_names)))
             return fail(err,
                         "that matches more than one job; narrow the pattern or the hosts:\n%s\n%s",
                         describe(s, a), describe(s, b));
@@ -144,15 +154,34 @@ static bool check_one_job(struct search *s, struct error *err)
 static int place_role(struct search *s, const struct member *member)
 {
     struct experiment *experiment = &s->run->experiment;
-    for (int i = 0; i < experiment->roles.len; i++)
-        if (strcmp(experiment->roles.at[i].name, member->role) == 0)
-            return i;
+    int known = experiment_find_role(experiment, member->role);
+    if (known >= 0)
+        return known;
     struct role role = {.name = member->role};
     keys_set_defaults(&role, true);
     role.command = arena_strdup(s->arena, member->process->seen.command);
     role.on_failure = CONTINUE;
     vec_push(s->arena, &experiment->roles, role);
     return experiment->roles.len - 1;
+}
+
+/* A kill takes the launcher and all below it, so it must have started no rank of another job. */
+static bool has_own_launcher(struct search *s, const struct member *member)
+{
+    const struct suspect *launcher = member->launcher;
+    if (!launcher || launcher->spared)
+        return false;
+    for (const struct suspect *below = launcher + 1,
+                              *end = census_tree_end(&s->hosts[member->host], launcher);
+         below < end; below++) {
+        bool ours = !sighting_was_launched(&below->seen) && !(below->seen.traits & TRAIT_PYTHON);
+        for (int i = 0; i < s->members.len && !ours; i++)
+            ours = descends(below, s->members.at[i].process) ||
+                   descends(s->members.at[i].process, below);
+        if (!ours && !strstr(below->seen.command, "from multiprocessing."))
+            return false;
+    }
+    return true;
 }
 
 static void make_tasks(struct search *s)
@@ -162,8 +191,12 @@ static void make_tasks(struct search *s)
         place_role(s, member);
     vec_each(member, &s->members) {
         const struct sighting *seen = &member->process->seen;
-        const struct suspect *launcher =
-            member->launcher && !member->launcher->spared ? member->launcher : NULL;
+        const struct suspect *launcher = has_own_launcher(s, member) ? member->launcher : NULL;
+        vec_push(s->arena, &run->experiment.notices,
+                 arena_printf(s->arena, "%s%s", describe(s, member),
+                              launcher ? arena_printf(s->arena, ", under pid %d (%s)",
+                                                      launcher->seen.pid, launcher->seen.name)
+                                       : ""));
         int role = place_role(s, member), count = run->experiment.roles.at[role].count++;
         int index = run->experiment.roles.len > 1 ? count : member->rank;
         vec_push(s->arena, &run->tasks,
@@ -184,7 +217,7 @@ static void make_tasks(struct search *s)
 bool adoption_plan(struct run *run, struct census *hosts, const struct filter *filter,
                    struct error *err)
 {
-    struct search s = {run, &run->arena, filter};
+    struct search s = {run, &run->arena, filter, .hosts = hosts};
     for (enum sign sign = BY_RANK; sign <= BY_PATTERN && !s.members.len && !s.owner; sign++)
         for (int host = 0; host < run->experiment.hosts.len; host++)
             gather(&s, &hosts[host], host, sign);

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     SILENT_MS = 10000,
@@ -23,24 +24,25 @@ int64_t alerts_silence(const struct task_state *task, const struct vitals *vital
 static bool is_at_prompt(const struct vitals *vitals, int64_t silence)
 {
     static const char *const sure[] = {"(Pdb) ", "(Pdb++) ", "pdb> ", ">>> ", "(gdb) "};
-    static const char *const likely[] = {"? ", ": ", "> ", "] ", "?"};
+    static const char *const likely[] = {"? ", "?", "> ", "]: ", "] ", "assword: ", "hoice: "};
     const char *line = buf_text(&vitals->line);
     bool found = false;
     for (int i = 0; i < COUNT(sure); i++)
         found |= text_ends(line, sure[i]);
     for (int i = 0; i < COUNT(likely) && silence >= QUESTION_MS && !vitals->redrawn; i++)
-        found |= text_ends(line, likely[i]);
+        found |=
+            text_ends(line, likely[i]) || (text_ends(line, ": ") && strcasestr(line, "enter "));
     return found;
 }
 
 /* An infinite best_loss is only where a search for the least begins. */
-static bool has_nan(const struct vitals *vitals, int64_t since)
+const struct series *alerts_broken_series(const struct vitals *vitals, int64_t since)
 {
     vec_each(series, &vitals->series)
         if (series->points.at[series->points.len - 1].time >= since &&
             (isnan(series->last) || (isinf(series->last) && series == vitals_headline(vitals))))
-            return true;
-    return false;
+            return series;
+    return NULL;
 }
 
 /* Each is larger for a task that is doing better; NAN where it is not known. */
@@ -48,9 +50,10 @@ enum { BY_TALK, BY_RATE, BY_STEP_TIME, BY_STEP, MEASURES };
 
 static double measure(const struct vitals *vitals, int which, int64_t silence)
 {
-    static const char *const names[MEASURES][5] = {
+    static const char *const names[MEASURES][6] = {
         [BY_RATE] = {"it/s", "samples/s", "tokens/s"},
-        [BY_STEP_TIME] = {"step_time", "batch_time", "data_time", "time"},
+        [BY_STEP_TIME] = {"step_time", "batch_time", "data_time", "time",
+                          "elapsed_time_per_iteration"},
         [BY_STEP] = {"global_step", "step", "iter", "iteration"},
     };
     if (which == BY_TALK)
@@ -128,7 +131,7 @@ void alerts_find(const struct state *state, const struct vitals *vitals, const s
             alerts[task] = !is_watched(state, task)               ? ALERT_NONE
                            : usages && usages[task].frozen        ? ALERT_FROZEN
                            : is_at_prompt(&vitals[task], silence) ? ALERT_PROMPT
-                           : has_nan(&vitals[task], state->tasks[task].started)
+                           : alerts_broken_series(&vitals[task], state->tasks[task].started)
                                ? ALERT_NAN
                                : compare(&vitals[task], silence, usual);
         }

@@ -16,3 +16,6 @@ void alerts_find(const struct state *state, const struct vitals *vitals, const s
 
 /* For how long a task has printed nothing. */
 int64_t alerts_silence(const struct task_state *task, const struct vitals *vitals, int64_t now);
+
+/* One whose last value, from the time `since` on, is not a number; or NULL. */
+const struct series *alerts_broken_series(const struct vitals *vitals, int64_t since);

@@ -30,7 +30,8 @@ static bool is_victim(const struct trial *t, int index)
     const struct task_state *task = &t->state->tasks[index];
     bool mild = task->reason == REASON_EXIT || task->reason == REASON_STOPPED ||
                 task->code == 128 + SIGABRT;
-    return t->testimonies[index].tells == TELLS_OF_PEER && t->count > 1 && mild;
+    return t->testimonies[index].tells == TELLS_OF_PEER &&
+           (t->count > 1 || t->state->run->world_size > 1) && mild;
 }
 
 /* When a task's own trouble began, or NEVER. */
@@ -45,24 +46,34 @@ static int64_t time_of_trouble(const struct trial *t, int index)
         return told && testimony->time > task->exited - FRESH_MS
                    ? LESSER(testimony->time, task->exited)
                    : task->exited;
-    return told && task->stop ? testimony->time : NEVER;
+    return told && task->stop && t->state->run->tasks.at[index].rank >= 0 ? testimony->time : NEVER;
 }
 
-/* A task that was still running may have got over its error, so against one that failed by itself
- * it counts only if that followed at once. */
-static int earliest_trouble(const struct trial *t)
+static int earliest_trouble(const struct trial *t, bool of_failed)
+{
+    int best = -1;
+    for (int i = 0; i < t->count; i++)
+        if (task_failed(&t->state->tasks[i]) == of_failed &&
+            time_of_trouble(t, i) < (best < 0 ? NEVER : time_of_trouble(t, best)))
+            best = i;
+    return best;
+}
+
+/*
+ * A task that was still running may have got over its error. That counts only if a failure followed
+ * soon, and never against a task that was killed from outside.
+ */
+static int evident_trouble(const struct trial *t)
 {
     enum { HEAD_START_MS = 5000 };
-    int failed = -1, lingering = -1;
-    for (int i = 0; i < t->count; i++) {
-        int *best = task_failed(&t->state->tasks[i]) ? &failed : &lingering;
-        if (time_of_trouble(t, i) < (*best < 0 ? NEVER : time_of_trouble(t, *best)))
-            *best = i;
-    }
-    if (failed < 0 || lingering < 0)
-        return GREATER(failed, lingering);
-    int64_t lead = time_of_trouble(t, failed) - time_of_trouble(t, lingering);
-    return lead > 0 && lead < HEAD_START_MS ? lingering : failed;
+    int failed = earliest_trouble(t, true), lingering = earliest_trouble(t, false);
+    if (lingering < 0 || t->first_exit < 0 ||
+        (failed >= 0 && t->state->tasks[failed].reason != REASON_EXIT))
+        return failed;
+    int64_t lead =
+        (failed < 0 ? t->state->tasks[t->first_exit].exited : time_of_trouble(t, failed)) -
+        time_of_trouble(t, lingering);
+    return (failed < 0 ? lead < FRESH_MS : lead > 0 && lead < HEAD_START_MS) ? lingering : failed;
 }
 
 /* Where all that failed are victims: a rank that was gone, in one way or another, before them. */
@@ -108,9 +119,8 @@ static const char *deed_of(const struct trial *t, int index, struct event *blame
         return "exited with code 0 while its peers still needed it";
     if (testimony->tells == TELLS_OF_ERROR)
         return "hit an error, and did not exit";
-    blame->hint = "if it should have been in a collective with the others, look for a condition "
-                  "that only it meets";
-
+    blame->hint =
+        "the others were waiting for it: it skipped a collective, or was held up where it is";
     return stacks_contrast(t->arena, t->state->run, t->stacks, index);
 }
 
@@ -168,7 +178,7 @@ struct event blame_find(struct arena *arena, const struct state *state,
                       -1};
     bool stall = state->goal != GOAL_RUN && state->outcome.reason == REASON_STALL;
     struct event blame = RUN_EVENT(EVENT_BLAME, .reason = REASON_STALL, .code = EXIT_TIMEOUT);
-    const char *stacks = stacks_words(arena, state->run, t.stacks);
+
     for (int i = 0; i < t.count; i++) {
         if (is_victim(&t, i) && testimonies[i].stack)
             t.stacks[i] = testimonies[i].stack;
@@ -182,15 +192,22 @@ struct event blame_find(struct arena *arena, const struct state *state,
         blame.text = testimonies[t.first_exit].excerpt;
     }
     int cause = stall ? stacks_odd_one(arena, state->run, t.stacks) : -1;
-    cause = cause < 0 ? earliest_trouble(&t) : cause;
+    cause = cause < 0 ? evident_trouble(&t) : cause;
     cause = cause < 0 ? absent_rank(&t) : cause;
-    cause = cause < 0 && !stall ? lone_survivor(&t) : cause;
+    cause = cause < 0 && !stall && !state->run->experiment.nodes ? lone_survivor(&t) : cause;
     cause = cause < 0 ? stacks_odd_one(arena, state->run, t.stacks) : cause;
+    cause = cause < 0 ? earliest_trouble(&t, false) : cause;
     if (cause >= 0)
         accuse(&t, cause, signatures, &blame);
+    else if (!stall && state->run->experiment.nodes)
+        blame.detail = "the ranks here only lost their peers; the cause is on another node";
     else if (!stall)
-        blame.detail = "the tasks lost touch with each other, and none stands out as the cause; "
-                       "check the network";
+        blame.detail = stacks_agree(arena, t.stacks, t.count)
+                           ? "the tasks lost touch with each other, and none stands out as the "
+                             "cause; check the network"
+                           : "the ranks waited for each other in different places; look for a "
+                             "collective that only some of them reach";
+    const char *stacks = stacks_words(arena, state->run, t.stacks);
     if (stall || cause < 0 || !task_failed(&state->tasks[cause]))
         blame.stacks = *stacks ? stacks : NULL;
     list_victims(&t, &blame);

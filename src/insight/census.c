@@ -56,6 +56,14 @@ static void order_as_trees(struct census *census)
     }
 }
 
+const struct suspect *census_tree_end(const struct census *census, const struct suspect *root)
+{
+    const struct suspect *end = root + 1;
+    while (end < census->all.at + census->all.len && end->parent && end->parent >= root)
+        end++;
+    return end;
+}
+
 static bool has(const struct suspect *suspect, int traits)
 {
     return suspect && suspect->seen.traits & traits;
@@ -74,16 +82,32 @@ static bool job_lives(struct census *census, const struct suspect *suspect, cons
     return false;
 }
 
+/* The shell of `cd x && python train.py >log &` has lost its terminal, but the job never needed it.
+ */
+static bool has_lost_its_output(const struct census *census, const struct suspect *suspect)
+{
+    const struct suspect *end =
+        has(suspect, TRAIT_PYTHON) ? suspect + 1 : census_tree_end(census, suspect);
+    for (const struct suspect *member = suspect; member < end; member++)
+        if (!has(member, TRAIT_DEAD_OUTPUT) || has(member, TRAIT_NOHUP | TRAIT_DAEMON))
+            return false;
+    return true;
+}
+
 static bool was_a_worker(struct census *census, const struct suspect *suspect)
 {
     const struct sighting *seen = &suspect->seen;
-    if (sighting_was_launched(seen))
+    /* MPI's ranks write to their launcher. A shell under srun passes its variables on to anything.
+     */
+    bool on_purpose = has(suspect, TRAIT_NOHUP) && !has(suspect, TRAIT_DEAD_OUTPUT) &&
+                      !strstr(seen->variables, "TORCHELASTIC_RUN_ID=");
+    if (sighting_was_launched(seen) && !on_purpose)
         return !job_lives(census, suspect, "TORCHELASTIC_ERROR_FILE") &&
                !job_lives(census, suspect, "PMIX_NAMESPACE");
     return (has(suspect, TRAIT_FORK) && has(suspect, TRAIT_PYTHON) &&
             !has(suspect, TRAIT_DAEMON)) ||
-           strstr(seen->command, "from multiprocessing.") ||
-           (has(suspect, TRAIT_DEAD_OUTPUT) && !has(suspect, TRAIT_NOHUP | TRAIT_DAEMON));
+           strcmp(seen->name, "pt_data_worker") == 0 ||
+           strstr(seen->command, "from multiprocessing.") || has_lost_its_output(census, suspect);
 }
 
 static enum kind kind_of_marked(const struct suspect *suspect, const standings *runs)
@@ -195,17 +219,24 @@ void census_choose(struct census *census, const struct filter *filter, bool fore
         const struct suspect *parent = suspect->parent;
         bool matches = filter_matches(filter, suspect), below = parent && parent->shown;
         suspect->shown = matches || (below && !has(suspect, TRAIT_RANKMUX));
-        suspect->depth = below ? parent->depth + 1 : 0;
+
         suspect->doomed =
             !suspect->spared && ((parent && parent->doomed) ||
                                  (matches && (foreign_too || suspect->kind != KIND_FOREIGN)));
     }
 }
 
-void census_add_row(struct table *table, const char *host, const struct suspect *suspect)
+void census_add_row(struct table *table, const char *host, const struct suspect *suspect,
+                    bool doomed)
 {
+    int depth = 0;
+    for (const struct suspect *above = suspect->parent;
+         above && (doomed ? above->doomed : above->shown); above = above->parent)
+        depth++;
     const struct sighting *seen = &suspect->seen;
     strings words = text_split(table->arena, seen->command, BLANKS "\n");
+    if (words.len > 1 && words.at[0][0] == '/') /* the arguments say more than the directory */
+        words.at[0] = strrchr(words.at[0], '/') + 1;
     table_add(table, "%s", host);
     table_add(table, "%d", seen->pid);
     table_add(table, "%s", kind_names[suspect->kind]);
@@ -218,6 +249,6 @@ void census_add_row(struct table *table, const char *host, const struct suspect 
     else
         table_add_size(table, seen->gpu_memory);
     table_add(table, "%s", *seen->ports ? seen->ports : "-");
-    table_add(table, "%*s%s%s", 3 * GREATER(suspect->depth - 1, 0), "", suspect->depth ? "`- " : "",
+    table_add(table, "%*s%s%s", 3 * GREATER(depth - 1, 0), "", depth ? "`- " : "",
               words.len ? text_join(table->arena, &words, " ") : seen->name);
 }

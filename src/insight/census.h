@@ -14,7 +14,7 @@ extern const char *const kind_names[];
 struct suspect {
     struct sighting seen;
     struct suspect *parent; /* NULL if that is not the user's */
-    int depth;
+
     enum kind kind;
     bool spared; /* whatever is asked for */
     bool shown, doomed, survived;
@@ -39,6 +39,9 @@ void census_add(struct census *census, const struct sighting *seen);
 void census_judge(struct census *census, const standings *runs);
 void census_free(struct census *census);
 
+/* Just past the last that descends from `root`. */
+const struct suspect *census_tree_end(const struct census *census, const struct suspect *root);
+
 /* A PATTERN. With none, it stands for any python and anything of a run. */
 struct filter {
     bool given;
@@ -54,4 +57,6 @@ void filter_free(struct filter *filter);
 void census_choose(struct census *census, const struct filter *filter, bool foreign_too);
 
 #define CENSUS_HEADER "HOST PID KIND RUN AGE CPU MEM GPU PORTS COMMAND"
-void census_add_row(struct table *table, const char *host, const struct suspect *suspect);
+/* Indented below those that are shown, or those that are `doomed`. */
+void census_add_row(struct table *table, const char *host, const struct suspect *suspect,
+                    bool doomed);

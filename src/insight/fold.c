@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TOGETHER_MS = 3000, MOST_LINES = 1 << 15, MOST_BYTES = 8 << 20, FARTHEST = 2048 };
+enum { TOGETHER_MS = 3000, MOST_LINES = 1 << 15, MOST_BYTES = 8 << 20, FARTHEST = 512 };
 
 static int ascending(const void *a, const void *b)
 {
@@ -15,8 +15,10 @@ static int ascending(const void *a, const void *b)
 static void emit_first(struct fold *fold)
 {
     struct folded *line = &fold->held.at[fold->first++];
-    qsort(line->tasks.at, (size_t)line->tasks.len, sizeof(int), ascending);
-    fold->emit(fold->context, line);
+    if (line->text) {
+        qsort(line->tasks.at, (size_t)line->tasks.len, sizeof(int), ascending);
+        fold->emit(fold->context, line);
+    }
     fold->bytes -= line->len;
     free(line->text);
     free(line->tasks.at);
@@ -36,6 +38,27 @@ void fold_flush(struct fold *fold, int64_t time)
         emit_first(fold);
 }
 
+/* An equal line that the task has already passed can move to the end, if no task has gone on from
+ * it. */
+static bool bring_forward(struct fold *fold, int task, const char *text, size_t len)
+{
+    for (int at = fold->held.len - 1; at >= GREATER(fold->first, fold->held.len - FARTHEST); at--) {
+        struct folded line = fold->held.at[at];
+        bool movable = line.text && line.len == len && memcmp(line.text, text, len) == 0;
+        for (int i = 0; movable && i < line.tasks.len; i++)
+            movable =
+                line.tasks.at[i] != task && fold->next[line.tasks.at[i]] == fold->removed + at + 1;
+        if (!movable)
+            continue;
+        fold->held.at[at] = (struct folded){line.time};
+        vec_push(NULL, &fold->held, line);
+        vec_each(member, &line.tasks)
+            fold->next[*member] = fold->removed + fold->held.len;
+        return true;
+    }
+    return false;
+}
+
 void fold_add(struct fold *fold, int task, int64_t time, const char *text, size_t len)
 {
     if (!fold->next)
@@ -43,10 +66,12 @@ void fold_add(struct fold *fold, int task, int64_t time, const char *text, size_
     fold_flush(fold, time - TOGETHER_MS);
     int at = (int)GREATER(fold->next[task] - fold->removed, fold->first),
         end = LESSER(fold->held.len, at + FARTHEST);
-    while (at < end &&
-           (fold->held.at[at].len != len || memcmp(fold->held.at[at].text, text, len) != 0))
+    while (at < end && (!fold->held.at[at].text || fold->held.at[at].len != len ||
+                        memcmp(fold->held.at[at].text, text, len) != 0))
         at++;
-    if (at == end) {
+    if (at == end && bring_forward(fold, task, text, len)) {
+        at = fold->held.len - 1;
+    } else if (at == end) {
         at = fold->held.len;
         vec_push(NULL, &fold->held, (struct folded){time, memcpy(xalloc(len + 1), text, len), len});
         fold->bytes += len;

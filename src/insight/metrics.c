@@ -88,8 +88,9 @@ bool metric_is_counter(const char *name)
 /* With only a space after it, a word must be one that people measure. */
 static bool is_measure(const char *name)
 {
-    static const char *const endings[] = {"loss",   "acc",  "accuracy", "lr", "ppl", "perplexity",
-                                          "reward", "norm", "bleu",     "f1", "auc", "mfu"};
+    static const char *const endings[] = {"loss",       "acc",    "accuracy", "lr",   "ppl",
+                                          "perplexity", "reward", "norm",     "bleu", "f1",
+                                          "auc",        "mfu",    "time"};
     const char *last = name;
     for (const char *at = name; *at; at++)
         last = *at == '_' || *at == '/' ? at + 1 : last;
@@ -101,10 +102,10 @@ static bool is_measure(const char *name)
 
 static bool is_label(const char *name)
 {
-    static const char *const names[] = {"rank",      "local_rank", "world_size", "pid",    "port",
-                                        "line",      "errno",      "seed",       "device", "cuda",
-                                        "gpu",       "info",       "warning",    "error",  "debug",
-                                        "localhost", NULL};
+    static const char *const names[] = {
+        "rank",  "local_rank", "world_size", "pid", "port",  "line",    "errno",
+        "seed",  "device",     "cuda",       "gpu", "info",  "warning", "error",
+        "debug", "localhost",  "v_num",      "eta", "train", "test",    NULL};
     return text_index(names, name) >= 0 || text_ends(name, "error") || strchr(name, '.');
 }
 
@@ -113,6 +114,8 @@ static const char *read_value(const char *name, const char *at, struct reading *
 {
     at += *at == '\'' || *at == '"';
     at += strspn(at, " ");
+    if (*at == '(' && text_starts(at + strcspn(at, ")"), "):")) /* a unit */
+        at += strcspn(at, ")") + 1;
     bool marked = *at == '=' || (*at == ':' && !is_label(name));
     if (marked ? is_label(name) : at[-1] != ' ' || !is_measure(name))
         return NULL;
@@ -141,8 +144,10 @@ static void read_pairs(const char *at, struct reading *reading)
     static const char *const phases[] = {"train", "val",  "valid", "validation",
                                          "eval",  "test", NULL};
     char name[METRIC_NAME_SIZE];
+    bool in_cell = false; /* as in "| grad norm: 1.5 |" */
     for (size_t kept = 0; *at;) {
         if (!is_word_byte(*at)) {
+            in_cell = *at == '|' || (in_cell && *at == ' ');
             kept = *at++ == ' ' ? kept : 0;
             continue;
         }
@@ -150,11 +155,14 @@ static void read_pairs(const char *at, struct reading *reading)
         for (; is_word_byte(*at) || (*at && strchr("/.@", *at) && is_word_byte(at[1])); at++, len++)
             name[LESSER(len, sizeof name - 1)] = (char)tolower((unsigned char)*at);
         name[LESSER(len, sizeof name - 1)] = '\0';
-        const char *word = kept && metric_is_counter(name + kept) ? name + kept : name;
+        const char *word = kept && !in_cell && metric_is_counter(name + kept) ? name + kept : name;
         const char *end =
             len < sizeof name && !is_digit(name[kept]) ? read_value(word, at, reading) : NULL;
         at = end ? end : at;
-        kept = !end && *at == ' ' && text_index(phases, name) >= 0 ? len + 1 : 0; /* "val loss" */
+        in_cell &= !end && len + 2 < sizeof name && !is_digit(name[kept]);
+        kept = !end && *at == ' ' && (in_cell || text_index(phases, name) >= 0)
+                   ? len + 1
+                   : 0; /* "val loss" */
         if (kept)
             name[len] = '_';
     }
@@ -201,6 +209,20 @@ static void read_bar(const char *line, struct reading *reading)
         reading->progress = bar;
 }
 
+/* "Epoch: [0][ 10/5005]", "[640/60000 (1%)]", or Keras's "120/1875 [==>...]". */
+static void read_fraction(const char *line, struct reading *reading)
+{
+    const char *open = strrchr(line, '['), *start = line + strspn(line, " ");
+    double done, total;
+    start = open && is_digit(open[1 + strspn(open + 1, " ")]) ? open + 1 + strspn(open + 1, " ")
+                                                              : start;
+    const char *slash =
+        reading->count && !reading->progress.total ? read_number(start, &done) : NULL;
+    const char *end = slash && *slash == '/' ? read_number(slash + 1, &total) : NULL;
+    if (end && (*end == ']' || *end == ' ') && done <= total)
+        reading->progress = (struct progress){done, total, -1, PROGRESS_STEPS};
+}
+
 void metrics_read(const struct metric_rules *rules, const char *line, struct reading *reading)
 {
     reading->count = 0;
@@ -216,11 +238,16 @@ void metrics_read(const struct metric_rules *rules, const char *line, struct rea
         if (end > number)
             add(reading, (*rule)->name, value);
     }
-    if (text_starts(line, "  File \"") ||
-        (text_starts(line, "    ") && strchr(line, '('))) /* a traceback */
+    if (strstr(line, "Namespace(") || text_starts(line, "  File \"") ||
+        (text_starts(line, "    ") && strchr(line, '('))) /* settings, or a traceback */
         return;
     read_pairs(line, reading);
     read_bar(line, reading);
+    read_fraction(line, reading);
+    /* Unless its results follow, an epoch is announced at its start. */
+    if (reading->progress.of == PROGRESS_EPOCHS && reading->progress.done >= 1 &&
+        (reading->count == 1 || strstr(line, "%|") || strchr(line, '/') != strrchr(line, '/')))
+        reading->progress.done--;
     if (!isfinite(reading->progress.total) || reading->progress.done < 0)
         reading->progress.total = 0;
 }

@@ -87,6 +87,8 @@ static const char *whereabouts(struct arena *arena, const char *stack)
 {
     const char *place = place_of(arena, stack),
                *collective = place ? collective_of(arena, stack) : NULL;
+    collective =
+        !collective && place && strstr(stack, "/dataloader.py:") ? "a data loader" : collective;
     return collective ? arena_printf(arena, "%s (%s)", place, collective) : place;
 }
 
@@ -135,4 +137,12 @@ const char **stacks_taken(struct arena *arena, const struct state *state, int64_
     for (int task = 0; task < state->run->tasks.len; task++)
         stacks[task] = state->tasks[task].stack_time >= since ? state->tasks[task].stack : NULL;
     return stacks;
+}
+
+bool stacks_agree(struct arena *arena, const char *const *stacks, int count)
+{
+    const char **places = arena_alloc(arena, (size_t)count * sizeof *places);
+    for (int task = 0; task < count; task++)
+        places[task] = place_of(arena, stacks[task]);
+    return stacks_group(arena, places, count).len <= 1;
 }

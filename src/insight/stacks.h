@@ -29,3 +29,6 @@ const char *stacks_words(struct arena *arena, const struct run *run, const char 
 
 /* Those that were taken, at the time `since` or later, of the present attempts. */
 const char **stacks_taken(struct arena *arena, const struct state *state, int64_t since);
+
+/* Whether all are at one place in the user's code. */
+bool stacks_agree(struct arena *arena, const char *const *stacks, int count);

@@ -10,9 +10,10 @@
 enum {
     LAST_LINES = 8,
     LONGEST_EXCERPT = 40,
-    MOST_BETWEEN = 6, /* lines between two errors that belong together, and so much time */
-    TOGETHER_MS = 10000,
-    MOST_AFTER = 25, /* after more lines than this, the task has got over it */
+    MOST_BETWEEN = 6,
+    TOGETHER_MS = 100,  /* errors that come so close belong together */
+    LEAVING_MS = 60000, /* for a task to exit after its error, whatever it prints meanwhile */
+    MOST_AFTER = 25,    /* after more lines than this, the task has got over it */
 };
 
 struct incident {
@@ -43,15 +44,6 @@ static int count_between(const timed_lines *lines, int after, int before)
     return count;
 }
 
-/* Python's own errors of that name come from the task's downloads, not from its peers. */
-static const struct signature *recognise(const struct signatures *signatures, const char *line)
-{
-    const struct signature *signature = signatures_match(signatures, line, false);
-    return signature && signature->kind == SIGNATURE_VICTIM && strstr(line, "ConnectionResetError")
-               ? NULL
-               : signature;
-}
-
 static incidents find_incidents(struct arena *arena, const struct signatures *signatures,
                                 const timed_lines *lines, int64_t until)
 {
@@ -64,12 +56,13 @@ static incidents find_incidents(struct arena *arena, const struct signatures *si
                 i += i + 1 < lines->len;
             while (i + 1 < lines->len && strchr(BLANKS, *unlabelled(lines->at[i].text)));
         incident.last = i;
-        incident.signature = recognise(signatures, lines->at[i].text);
+        incident.signature = signatures_match(signatures, lines->at[i].text, false);
         /* NCCL's errors are vague in their first line, and say what happened in the next few. */
         for (int next = i + 1;
              strstr(lines->at[i].text, "NCCL error") && next < LESSER(lines->len, i + MOST_BETWEEN);
              next++) {
-            const struct signature *better = recognise(signatures, lines->at[next].text);
+            const struct signature *better =
+                signatures_match(signatures, lines->at[next].text, false);
             incident.signature =
                 better && better->kind == SIGNATURE_VICTIM ? better : incident.signature;
         }
@@ -116,20 +109,32 @@ static bool is_of_peer(const struct incident *incident)
     return incident->signature && incident->signature->kind == SIGNATURE_VICTIM;
 }
 
+static bool leads_to(const timed_lines *lines, const struct incident *earlier,
+                     const struct incident *later)
+{
+    bool chained = is_of_peer(earlier) ||
+                   lines->at[later->first].time - lines->at[earlier->last].time <= TOGETHER_MS;
+    for (int i = earlier->last + 1; i < later->first; i++)
+        chained |= strstr(lines->at[i].text, "During handling of the above") ||
+                   strstr(lines->at[i].text, "was the direct cause of");
+    return chained && count_between(lines, earlier->last, later->first) <= MOST_BETWEEN;
+}
+
 struct testimony testimony_read(struct arena *arena, const struct signatures *signatures,
-                                const timed_lines *lines, int64_t until)
+                                const timed_lines *lines, int64_t until, int64_t failed)
 {
     struct testimony testimony = {
         .excerpt = excerpt_of(arena, lines, GREATER(lines->len - LAST_LINES, 0), lines->len - 1)};
     incidents found = find_incidents(arena, signatures, lines, until);
-    if (!found.len || count_between(lines, found.at[found.len - 1].last, lines->len) > MOST_AFTER)
+    int final = found.len ? found.at[found.len - 1].last : 0;
+    if (!found.len || (count_between(lines, final, lines->len) > MOST_AFTER &&
+                       !(failed && failed < lines->at[final].time + LEAVING_MS)))
         return testimony;
 
     /* One error leads to others, as when cleaning up needs the peers. The first says whose it is.
      */
     const struct incident *last = &found.at[found.len - 1], *first = last, *own;
-    while (first > found.at && count_between(lines, first[-1].last, first->first) <= MOST_BETWEEN &&
-           lines->at[first->first].time - lines->at[first[-1].last].time <= TOGETHER_MS)
+    while (first > found.at && leads_to(lines, first - 1, first))
         first--;
     for (own = first;
          own < last && !is_of_peer(own) && !is_of_peer(own + 1) && own[1].first < own[1].last;)

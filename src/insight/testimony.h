@@ -19,6 +19,7 @@ struct testimony {
     const char *stack;   /* of the traceback, in the form of insight/stacks.h; or NULL */
 };
 
-/* Only errors printed by the time `until` count. */
+/* Only errors printed by the time `until` count. `failed` is when it exited with a code other than
+ * 0, or 0. */
 struct testimony testimony_read(struct arena *arena, const struct signatures *signatures,
-                                const timed_lines *lines, int64_t until);
+                                const timed_lines *lines, int64_t until, int64_t failed);

@@ -92,6 +92,9 @@ static void read_line(struct vitals *vitals, int64_t time)
     }
     if (reading.progress.total > 0)
         note_progress(vitals, &reading.progress, time);
+    else if (reading.count && vitals->progress.of == PROGRESS_BAR &&
+             vitals->progress.done >= vitals->progress.total)
+        vitals->progress.total = 0; /* the work goes on, so that bar was for a part of it */
 }
 
 static void end_line(struct vitals *vitals, int64_t time)

@@ -87,8 +87,10 @@ const char *words_outcome(struct arena *arena, const struct state *state)
     struct buf out = {0};
     buf_printf(&out, "%s ", state->run->name);
     if (state->ceded)
-        buf_printf(&out, "was taken over by %s; rankmux attach --take-over %s takes it back",
-                   state->machine, state->run->name);
+        buf_printf(
+            &out,
+            "was taken over by %s; rankmux attach --take-over %s takes it back while it lives",
+            state->machine, state->run->name);
     else if (outcome->reason == REASON_START && !state->began)
         buf_puts(&out, "could not start");
     else

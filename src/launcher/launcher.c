@@ -3,7 +3,8 @@
 #include "base/text.h"
 #include "model/keys.h"
 
-static const struct launcher *const launchers[] = {&launcher_ssh, &launcher_local, NULL};
+static const struct launcher *const launchers[] = {&launcher_ssh, &launcher_local, &launcher_mpi,
+                                                   NULL};
 
 const struct launcher *launcher_find(const char *name, struct error *err)
 {

@@ -13,4 +13,4 @@ struct launcher {
 /* NULL, and the nearest right name, if there is none such. */
 const struct launcher *launcher_find(const char *name, struct error *err);
 
-extern const struct launcher launcher_local, launcher_ssh;
+extern const struct launcher launcher_local, launcher_ssh, launcher_mpi;

@@ -44,5 +44,6 @@ const char *const event_names[] = {
     [EVENT_CEDED] = "ceded",
     [EVENT_STACK] = "stack",
     [EVENT_BLAME] = "blame",
+    [EVENT_RECORDED] = "recorded",
     [EVENT_UNKNOWN] = NULL,
 };

@@ -78,3 +78,38 @@ bool node_dir_valid(const char *path)
     return *path && strchr("/~$", *path) &&
            text_only(path + (*path == '~'), LETTERS DIGITS "_-+./${}");
 }
+
+const char *node_dir_places(struct arena *arena, const char *node_dir)
+{
+    if (!node_dir)
+        return "/var/tmp /tmp /dev/shm \"$HOME/.cache\"";
+    return arena_printf(arena, "\"%s%s\"", *node_dir == '~' ? "$HOME" : "",
+                        node_dir + (*node_dir == '~'));
+}
+
+int experiment_find_role(const struct experiment *experiment, const char *name)
+{
+    for (int i = 0; i < experiment->roles.len; i++)
+        if (strcmp(experiment->roles.at[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+struct role *experiment_add_service(struct arena *arena, struct experiment *experiment,
+                                    const char *name)
+{
+    const struct role *model = experiment->roles.at;
+    while (model->service && model + 1 < experiment->roles.at + experiment->roles.len)
+        model++;
+    struct role role = *model;
+    role.name = name;
+    role.service = true;
+    role.on = NULL;
+    role.count = role.per_host = 0;
+    role.gpus = -1;
+    role.env = (pairs){0};
+    vec_each(variable, &model->env)
+        vec_push(arena, &role.env, *variable);
+    vec_push(arena, &experiment->roles, role);
+    return &experiment->roles.at[experiment->roles.len - 1];
+}

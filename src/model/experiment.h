@@ -67,12 +67,18 @@ struct role {
     strings args; /* templates */
     pairs env;    /* templates */
     pairs origins;
+    ints places; /* only while planning: if any, the host of each task */
 };
 
 struct ssh_options {
     const char *user, *identity, *config, *jump;
     int port, fanout, host_key_check, client;
     int64_t connect_timeout;
+};
+
+struct mpi_options {
+    const char *prefix; /* a template */
+    const char *mpirun, *mca, *export, *extra;
 };
 
 struct experiment {
@@ -85,6 +91,7 @@ struct experiment {
     int hostfile_format, master_port, max_restarts, on_host_lost;
     int64_t grace, host_timeout, stall_timeout, time_limit, spool_limit; /* 0 is off */
     struct ssh_options ssh;
+    struct mpi_options mpi;
 
     const char *dir;  /* the experiment file's, else the caller's */
     strings words;    /* what followed -- */
@@ -92,12 +99,22 @@ struct experiment {
     pairs flag_env;   /* from -e */
     VEC(struct host) hosts;
     VEC(struct role) roles;
+    int nodes, node_rank; /* if this is only one of so many nodes, which others start; else 0 */
 
     /* Only known while the input is being read. */
-    pairs origins;   /* for each key that was stated, where: "train.ini:7" or "--count" */
-    strings notices; /* for run and plan to print */
-    strings remarks; /* for plan alone */
+    pairs origins; /* for each key that was stated, where: "train.ini:7" or "--count" */
+    ints mentions; /* the hosts in the order of their lines, with repeats */
+    enum { COUNT_GPUS, COUNT_CPUS, COUNT_EITHER } counting; /* for PER_GPU */
+    strings notices;                                        /* for run and plan to print */
+    strings remarks;                                        /* for plan alone */
 };
+
+/* -1 if there is none. */
+int experiment_find_role(const struct experiment *experiment, const char *name);
+
+/* Adds a service that runs what the first other role does. It is valid until the next is added. */
+struct role *experiment_add_service(struct arena *arena, struct experiment *experiment,
+                                    const char *name);
 
 /* Whether the host is this machine, reached without SSH. */
 bool host_is_local(const struct experiment *experiment, const struct host *host);
@@ -117,3 +134,6 @@ bool name_valid(const char *name);
 
 /* Whether it is safe in the command that any login shell is given. */
 bool node_dir_valid(const char *path);
+
+/* Where an agent's files may be, as shell words. `node_dir` may be NULL. */
+const char *node_dir_places(struct arena *arena, const char *node_dir);

@@ -10,6 +10,8 @@
 #define ROLE(field) SCOPE_ROLE, offsetof(struct role, field)
 #define SSH(field) SCOPE_SSH, offsetof(struct experiment, ssh) + offsetof(struct ssh_options, field)
 
+#define MPI(field) SCOPE_MPI, offsetof(struct experiment, mpi) + offsetof(struct mpi_options, field)
+
 /* clang-format off */
 const struct key keys[] = {
     {"name", 0, RUN(name), KEY_TEXT, "NAME", NULL, "what runs are called (the file's or script's stem)"},
@@ -17,8 +19,8 @@ const struct key keys[] = {
     {"hosts", 'w', RUN(host_list), KEY_TEXT, "LIST", NULL, "the hosts, as in gpu[01-04]:8,ml@box"},
     {"exclude", 'x', RUN(exclude), KEY_TEXT, "LIST", NULL, "hosts to leave out"},
     {"hostfile_format", 0, RUN(hostfile_format), KEY_CHOICE, "auto|mpich|mxnet", "auto", "whether host:N means slots or a port"},
-    {"launcher", 0, RUN(launcher), KEY_TEXT, "NAME", NULL, "ssh or local (ssh if there are hosts)"},
-    {"framework", 0, RUN(framework), KEY_TEXT, "NAME", "torch", "whose variables tasks get: torch or none"},
+    {"launcher", 0, RUN(launcher), KEY_TEXT, "NAME", NULL, "ssh, local or mpi (ssh if there are hosts)"},
+    {"framework", 0, RUN(framework), KEY_TEXT, "NAME", "torch", "torch, mxnet, paddle, tensorflow, jax or none"},
     {"master_port", 0, RUN(master_port), KEY_NUMBER, "PORT", NULL, "where rank 0 listens (29500, else a free one)", 1, 65535},
     {"interface", 0, RUN(interface), KEY_TEXT, "NAME", NULL, "the network interface whose address peers use"},
     {"sync", 0, RUN(sync), KEY_PATH, "DIR", NULL, "copy this directory into workdir on every host"},
@@ -66,6 +68,12 @@ const struct key keys[] = {
     {"client", 0, SSH(client), KEY_CHOICE, "auto|libssh2|openssh", "auto", "what carries the links"},
     {"connect_timeout", 0, SSH(connect_timeout), KEY_DURATION, "TIME", "15s", "to reach a host and start its agent", 1},
     {"fanout", 0, SSH(fanout), KEY_NUMBER, "N", "64", "how many hosts log in at once", 1, 16384},
+
+    {"mpirun", 0, MPI(mpirun), KEY_TEXT, "NAME", "mpirun", "Open MPI's or MPICH's program"},
+    {"prefix", 0, MPI(prefix), KEY_TEMPLATE, "DIR", NULL, "where MPI is installed on the hosts"},
+    {"mca", 0, MPI(mca), KEY_TEXT, "NAME=VALUE...", NULL, "Open MPI's parameters"},
+    {"export", 0, MPI(export), KEY_TEXT, "NAMES", NULL, "mpirun's variables that the ranks get"},
+    {"extra", 0, MPI(extra), KEY_SHELL, "ARGUMENTS", NULL, "more for mpirun's command line"},
 };
 /* clang-format on */
 

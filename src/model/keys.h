@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "model/experiment.h"
 
-enum key_scope { SCOPE_RUN, SCOPE_ROLE, SCOPE_SSH };
+enum key_scope { SCOPE_RUN, SCOPE_ROLE, SCOPE_SSH, SCOPE_MPI };
 
 enum key_type {
     KEY_TEXT,

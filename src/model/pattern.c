@@ -7,7 +7,6 @@ bool pattern_compile(regex_t *pattern, const char *text, int flags, struct error
     if (status == 0)
         return true;
     regerror(status, pattern, why, sizeof why);
-    return fail(
-        err, "'%.80s' is no regular expression (%s); put a backslash before a plain ( [ { * + or ?",
-        text, why);
+    return fail(err, "'%.80s' is no regular expression (%s); a plain bracket needs a backslash",
+                text, why);
 }

@@ -24,6 +24,7 @@ struct run {
     struct experiment experiment;
     VEC(struct task) tasks;
     int world_size, node_count;
+    int master; /* the task that listens on the master port; -1 if that is another node's */
 };
 
 const struct role *run_role(const struct run *run, int task);

@@ -27,6 +27,7 @@ void state_free(struct state *state)
         free(state->tasks[i].trouble);
         free(state->tasks[i].source);
         free(state->tasks[i].stack);
+        free(state->tasks[i].recorded);
     }
     for (int i = 0; state->run && i < state->run->experiment.hosts.len; i++) {
         free(state->hosts[i].detail);
@@ -225,6 +226,7 @@ static void start_attempt(struct state *state, struct task_state *task, int64_t 
     task->started = time;
     task->exited = 0;
     replace_string(&task->stack, NULL);
+    replace_string(&task->recorded, NULL);
     replace_string(&task->trouble, NULL);
     state->hosts[task->host].occupied = true;
     state->launched_round = state->round;
@@ -247,6 +249,14 @@ static void order_stop(struct task_state *task, const struct event *event)
     if (task->stop == STOP_NONE)
         task->stop_ordered = event->time;
     task->stop = event->now ? STOP_NOW : GREATER(task->stop, STOP_GRACEFUL);
+}
+
+static void take_stack(const struct state *state, struct task_state *task,
+                       const struct event *event)
+{
+    if (event->text || (event->code < state->run->tasks.len && &state->tasks[event->code] != task))
+        replace_string(&task->stack, event->text ? event->text : state->tasks[event->code].stack);
+    task->stack_time = event->time;
 }
 
 static void apply_to_task(struct state *state, struct task_state *task, const struct event *event)
@@ -308,12 +318,11 @@ static void apply_to_task(struct state *state, struct task_state *task, const st
         state->restarts++;
         break;
     case EVENT_STACK:
-        if (event->text ||
-            (event->code < state->run->tasks.len && &state->tasks[event->code] != task))
-            replace_string(&task->stack,
-                           event->text ? event->text : state->tasks[event->code].stack);
-        task->stack_time = event->time;
-        task->stacks_taken++;
+        take_stack(state, task, event);
+        break;
+    case EVENT_RECORDED:
+        replace_string(&task->recorded, event->text);
+        task->recorded_time = event->due;
         break;
     case EVENT_TOLERATE:
         task->judged = true;

@@ -39,7 +39,9 @@ struct task_state {
     int retries;  /* automatic ones */
     char *stack;  /* the latest of this attempt, as insight/stacks.h has them; or NULL */
     int64_t stack_time;
-    int stacks_taken;
+
+    char *recorded; /* the traceback that PyTorch's @record wrote, or NULL */
+    int64_t recorded_time;
 
     int64_t lost_bytes;
     int64_t backlog; /* output that was still on its host when it was gone; 0 once closed */

@@ -1,14 +1,23 @@
 #include "plan/framework.h"
 
 #include "base/text.h"
+#include "model/keys.h"
+
+#include <string.h>
 
 static const struct framework framework_none = {.name = "none"};
-static const struct framework *const frameworks[] = {&framework_torch, &framework_none, NULL};
+static const struct framework *const frameworks[] = {&framework_torch,
+                                                     &framework_mxnet,
+                                                     &framework_paddle,
+                                                     &framework_tensorflow,
+                                                     &framework_jax,
+                                                     &framework_none,
+                                                     NULL};
 
 const struct framework *framework_find(const char *name)
 {
     const struct framework *const *framework = frameworks;
-    while (*framework && !text_equal((*framework)->name, name))
+    while (*framework && !key_name_equal((*framework)->name, name ? name : ""))
         framework++;
     return *framework;
 }
@@ -26,4 +35,42 @@ void framework_set(struct scope *scope, env_edits *env, enum env_op op, const ch
 {
     vec_push(scope->arena, env,
              (struct env_edit){(int)op, name, template_plain(scope->arena, value)});
+}
+
+void framework_set_number(struct scope *scope, env_edits *env, const char *name, int value)
+{
+    framework_set(scope, env, ENV_SET, name, arena_printf(scope->arena, "%d", value));
+}
+
+static const char *join(struct arena *arena, const char *address, const char *port)
+{
+    return arena_printf(arena, strchr(address, ':') ? "[%s]:%s" : "%s:%s", address, port);
+}
+
+const char *framework_master(struct scope *scope)
+{
+    return join(scope->arena, placeholder_value(scope, "master_addr"),
+                placeholder_value(scope, "master_port"));
+}
+
+const char *framework_endpoint(struct scope *scope, int task)
+{
+    struct scope other = {scope->arena, scope->state, task};
+    scope->port_used |= task == scope->task;
+    return join(scope->arena, placeholder_value(&other, "address"),
+                placeholder_value(&other, "port"));
+}
+
+int framework_count(const struct run *run, const char *role)
+{
+    int count = 0, index = experiment_find_role(&run->experiment, role);
+    vec_each(task, &run->tasks)
+        count += task->role == index;
+    return count;
+}
+
+bool framework_has_service(const char *framework, const char *role)
+{
+    const struct framework *found = framework_find(framework);
+    return found && found->services && text_index(found->services, role) >= 0;
 }

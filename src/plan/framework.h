@@ -9,8 +9,12 @@ struct framework {
     const char *name;
     bool (*check)(const struct run *run, struct error *err);    /* may be NULL */
     void (*add_variables)(struct scope *scope, env_edits *env); /* may be NULL */
-    const char *module; /* what Python imports it as, or NULL */
-    bool indexes_gpus;  /* its programs pick their GPU by the local rank */
+    const char *module;                 /* what Python imports it as, or NULL */
+    bool indexes_gpus;                  /* its programs pick their GPU by the local rank */
+    void (*add_roles)(struct run *run); /* those that it cannot do without; may be NULL */
+    const char *const *services;        /* roles that are services by default; may be NULL */
+    const char *master;  /* the role that listens on the master port, if not rank 0 */
+    bool services_leave; /* by themselves, soon after the ranks */
 };
 
 const struct framework *framework_find(const char *name);
@@ -22,4 +26,17 @@ const char *framework_choices(struct arena *arena);
 void framework_set(struct scope *scope, env_edits *env, enum env_op op, const char *name,
                    const char *value);
 
-extern const struct framework framework_torch;
+void framework_set_number(struct scope *scope, env_edits *env, const char *name, int value);
+
+/* ADDRESS:PORT of the master, and of a task, which is then given a port if it is the scope's own.
+ */
+const char *framework_master(struct scope *scope);
+const char *framework_endpoint(struct scope *scope, int task);
+
+/* How many tasks the role of that name has. */
+int framework_count(const struct run *run, const char *role);
+
+bool framework_has_service(const char *framework, const char *role);
+
+extern const struct framework framework_torch, framework_mxnet, framework_paddle,
+    framework_tensorflow, framework_jax;

@@ -31,12 +31,27 @@ bool gpus_assign(struct run *run, struct error *err)
     return true;
 }
 
+static bool shares_mask(const struct run *run, const struct role *role)
+{
+    const struct framework *framework = framework_find(run->experiment.framework);
+    bool indexed = role->gpus == 1 && !role->service && framework && framework->indexes_gpus;
+    return role->gpu_mask == MASK_AUTO ? indexed : role->gpu_mask == MASK_HOST;
+}
+
+static const char *list_of(struct arena *arena, int first, int count)
+{
+    strings places = {0};
+    for (int i = first; i < first + count; i++)
+        vec_push(arena, &places, arena_printf(arena, "%d", i));
+    return text_join(arena, &places, ",");
+}
+
 void gpus_add_variables(struct scope *scope, env_edits *env)
 {
     const struct run *run = scope->state->run;
     const struct task *task = &run->tasks.at[scope->task];
     const struct role *role = run_role(run, scope->task);
-    const struct framework *framework = framework_find(run->experiment.framework);
+
     const char *devices = run->experiment.hosts.at[scope->state->tasks[scope->task].host].devices;
     if (devices)
         framework_set(scope, env, ENV_SELECT, VISIBLE, devices);
@@ -44,13 +59,19 @@ void gpus_add_variables(struct scope *scope, env_edits *env)
         framework_set(scope, env, ENV_SET, VISIBLE, "");
     if (role->gpus <= 0)
         return;
-    bool indexed = role->gpus == 1 && !role->service && framework && framework->indexes_gpus;
-    bool shared = role->gpu_mask == MASK_AUTO ? indexed : role->gpu_mask == MASK_HOST;
+    bool shared = shares_mask(run, role);
     int first = shared ? 0 : task->first_gpu, count = shared ? task->host_gpus : role->gpus;
-    strings places = {0};
-    for (int i = first; i < first + count; i++)
-        vec_push(scope->arena, &places, arena_printf(scope->arena, "%d", i));
-    framework_set(scope, env, ENV_SELECT, VISIBLE, text_join(scope->arena, &places, ","));
+    framework_set(scope, env, ENV_SELECT, VISIBLE, list_of(scope->arena, first, count));
+}
+
+const char *gpus_own(struct scope *scope)
+{
+    const struct run *run = scope->state->run;
+    const struct task *task = &run->tasks.at[scope->task];
+    const struct role *role = run_role(run, scope->task);
+    if (role->gpus < 0)
+        return list_of(scope->arena, task->local_rank, 1);
+    return list_of(scope->arena, shares_mask(run, role) ? task->first_gpu : 0, role->gpus);
 }
 
 int gpus_in_use(const struct state *state, int task)

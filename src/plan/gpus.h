@@ -9,5 +9,8 @@
 bool gpus_assign(struct run *run, struct error *err);
 void gpus_add_variables(struct scope *scope, env_edits *env);
 
+/* The task's own, as places among those that it sees: "1", or "0,1". */
+const char *gpus_own(struct scope *scope);
+
 /* How many GPUs the tasks on this one's host can keep busy; 0 if the user has said which to use. */
 int gpus_in_use(const struct state *state, int task);

@@ -73,7 +73,7 @@ static const char *look_up(struct scope *scope, enum placeholder which)
         scope->port_used = true;
         return number(scope, now->port, 1);
     case MASTER_ADDR:
-        return state_address(state, state->tasks[run_leader(run)].host);
+        return run->master < 0 ? NULL : state_address(state, state->tasks[run->master].host);
     case MASTER_PORT:
         return number(scope, GREATER(state->master_port, run->experiment.master_port), 1);
     case ATTEMPT:
@@ -126,4 +126,20 @@ const char *placeholder_fill(struct scope *scope, const char *template)
         at += len;
     }
     return buf_finish(&out, scope->arena);
+}
+
+const char *placeholder_escape(struct arena *arena, const char *text)
+{
+    struct buf out = {0};
+    while (*text) {
+        const char *after = text;
+        bool escaped;
+        if (placeholder_take(&after, &escaped) && !escaped) {
+            buf_printf(&out, "{%.*s}", (int)(after - text), text);
+            text = after;
+        } else {
+            buf_putc(&out, *text++);
+        }
+    }
+    return buf_finish(&out, arena);
 }

@@ -134,7 +134,7 @@ static bool place_roles(const struct placer *p, struct share *shares)
     for (int counted = 1; counted >= 0; counted--)
         for (int i = 0; i < p->experiment->roles.len; i++) {
             const struct role *role = shares[i].role = &p->experiment->roles.at[i];
-            if (counted == (role->count || role->per_host) &&
+            if (!role->places.len && counted == (role->count || role->per_host) &&
                 !(choose_hosts(p, &shares[i]) && place_role(p, &shares[i])))
                 return false;
         }
@@ -152,7 +152,7 @@ static void move_here(struct run *run)
         *first = (struct host){.name = "localhost", .hostname = "localhost", .slots = 1};
         experiment->hosts.len = 1;
     }
-    if (!first->address && !experiment->interface)
+    if (!first->address && !experiment->interface && !experiment->nodes)
         first->address = "127.0.0.1";
     vec_each(task, &run->tasks)
         task->host = 0;
@@ -185,27 +185,50 @@ static bool give_ranks(struct run *run, struct error *err)
                                    origin);
 }
 
+/* Each of them is taken to have as many ranks as this one. */
+static void join_other_nodes(struct run *run)
+{
+    const struct experiment *experiment = &run->experiment;
+    vec_each(task, &run->tasks) {
+        task->rank += experiment->node_rank * run->world_size;
+        task->node_rank = experiment->node_rank;
+    }
+    run->world_size *= experiment->nodes;
+    run->node_count = experiment->nodes;
+    run->master = experiment->node_rank ? -1 : run->master;
+}
+
 bool placement_make(struct run *run, struct error *err)
 {
     struct arena *arena = &run->arena;
     struct experiment *experiment = &run->experiment;
-    struct placer placer = {arena, experiment, strcmp(experiment->launcher, "local") == 0,
+    struct placer placer = {arena, experiment,
+                            strcmp(experiment->launcher, "local") == 0 ||
+                                (!experiment->hostfile && !experiment->host_list),
                             arena_alloc(arena, (size_t)experiment->hosts.len * sizeof(int)), err};
     struct share *shares = arena_alloc(arena, (size_t)experiment->roles.len * sizeof *shares);
     if (!place_roles(&placer, shares))
         return false;
     for (int role = 0; role < experiment->roles.len; role++) {
-        if (run->tasks.len + shares[role].total > MAX_TASKS)
+        ints places = experiment->roles.at[role].places;
+        if (run->tasks.len + shares[role].total + places.len > MAX_TASKS)
             return fail(err, "that is more than the limit of %d tasks", MAX_TASKS);
-        int index = 0;
         vec_each(host, &shares[role].hosts)
-            for (int i = 0; i < shares[role].counts[*host]; i++, index++)
-                vec_push(arena, &run->tasks,
-                         (struct task){
-                             arena_printf(arena, "%s.%d", experiment->roles.at[role].name, index),
-                             role, index, *host, -1, -1, -1, -1});
+            for (int i = 0; i < shares[role].counts[*host]; i++)
+                vec_push(arena, &places, *host);
+        int first = experiment->node_rank * places.len;
+        for (int i = 0; i < places.len; i++)
+            vec_push(arena, &run->tasks,
+                     (struct task){
+                         arena_printf(arena, "%s.%d", experiment->roles.at[role].name, first + i),
+                         role, first + i, places.at[i], -1, -1, -1, -1});
     }
-    if (placer.local)
+    if (strcmp(experiment->launcher, "local") == 0)
         move_here(run);
-    return give_ranks(run, err);
+    if (!give_ranks(run, err))
+        return false;
+    run->master = run_leader(run);
+    if (experiment->nodes)
+        join_other_nodes(run);
+    return true;
 }

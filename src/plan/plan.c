@@ -4,6 +4,7 @@
 #include "model/keys.h"
 #include "plan/framework.h"
 #include "plan/gpus.h"
+#include "plan/mpirun.h"
 #include "plan/placement.h"
 #include "plan/recipe.h"
 
@@ -38,8 +39,17 @@ bool plan_make(struct run *run, struct error *err)
         return fail_at(err, "%s", pairs_get(&experiment->origins, "framework"));
     experiment->framework = text_split(&run->arena, choices, "|").at[choice];
     const struct framework *framework = framework_find(experiment->framework);
+    if (run->tasks.len && mpirun_task(run) >= 0)
+        experiment->roles.len--;
+    if (framework->add_roles)
+        framework->add_roles(run);
     memset(&run->tasks, 0, sizeof run->tasks);
     run->world_size = run->node_count = 0;
-    return placement_make(run, err) && gpus_assign(run, err) &&
-           (!framework->check || framework->check(run, err)) && check_recipes(run, err);
+    if (!placement_make(run, err) || !gpus_assign(run, err) ||
+        (framework->check && !framework->check(run, err)) || !mpirun_add(run, err))
+        return false;
+    for (int task = run->tasks.len - 1; task >= 0 && framework->master; task--)
+        if (strcmp(run_role(run, task)->name, framework->master) == 0)
+            run->master = task;
+    return check_recipes(run, err);
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "plan/framework.h"
 #include "plan/gpus.h"
+#include "plan/mpirun.h"
 #include "plan/shell.h"
 
 #include <string.h>
@@ -66,7 +67,8 @@ static void add_environment(struct scope *scope, struct recipe *recipe)
         framework->add_variables(scope, env);
     add_filled(scope, env, &role->env);
     add_filled(scope, env, &host->env);
-    gpus_add_variables(scope, env);
+    if (scope->task != mpirun_task(scope->state->run)) /* or its ranks would choose from a choice */
+        gpus_add_variables(scope, env);
     strings unset = text_split(scope->arena, role->unset ? role->unset : "", BLANKS ",");
     vec_each(name, &unset)
         framework_set(scope, env, ENV_UNSET, *name, "");
@@ -179,13 +181,15 @@ bool recipe_make(struct arena *arena, const struct state *state, int task, int a
         role->command ? shell_fill(&scope, role->command, arguments, &recipe->env, err) : arguments;
     if (role->script)
         recipe->command = script_command(&scope, role, arguments, recipe);
+    if (task == mpirun_task(state->run))
+        recipe->command = mpirun_command(&scope, &recipe->env);
     if (!recipe->command)
         return fail_at(err, "%s", pairs_get(&role->origins, "command"));
     if (role->setup && !(setup = shell_fill(&scope, role->setup, "", &recipe->env, err)))
         return fail_at(err, "%s", pairs_get(&role->origins, "setup"));
     recipe->script = setup ? shell_with_setup(arena, setup, recipe->command) : recipe->command;
     recipe->wants_port = scope.port_used;
-    if (scope.missing)
+    if (scope.missing && task != mpirun_task(state->run))
         return fail(err,
                     "%s is a service, so it has no {%s}; use {index}, or move what needs it to "
                     "the other roles' sections",

@@ -10,7 +10,7 @@
 struct context {
     struct arena *arena;
     const settings *list;
-    const char *cwd;
+    const struct spec_input *input;
     struct experiment *experiment;
     struct error *err;
 };
@@ -18,7 +18,7 @@ struct context {
 static const char *interpret(const struct context *c, const struct key *key,
                              const struct setting *setting)
 {
-    const char *base = setting->from_flag ? c->cwd : c->experiment->dir;
+    const char *base = setting->from_flag ? c->input->cwd : c->experiment->dir;
     if (key->type == KEY_SHELL || !*setting->value ||
         (strcmp(key->name, "script") == 0 && strcmp(setting->value, "-") == 0))
         return setting->value;
@@ -85,19 +85,12 @@ static bool unknown_role(const struct context *c, const struct setting *setting)
                 setting->role, setting->role);
 }
 
-static bool has_role(const struct experiment *experiment, const char *name)
-{
-    vec_each(role, &experiment->roles)
-        if (strcmp(role->name, name) == 0)
-            return true;
-    return false;
-}
-
 static bool name_roles(const struct context *c)
 {
     struct experiment *experiment = c->experiment;
     vec_each(setting, c->list) {
-        if (setting->section != SECTION_ROLE || setting->key || has_role(experiment, setting->role))
+        if (setting->section != SECTION_ROLE || setting->key ||
+            experiment_find_role(experiment, setting->role) >= 0)
             continue;
         if (experiment->roles.len == MAX_ROLES)
             return fail(c->err, "%s: more than the limit of %d roles", setting->origin, MAX_ROLES);
@@ -108,7 +101,7 @@ static bool name_roles(const struct context *c)
     if (experiment->roles.len == 0)
         vec_push(c->arena, &experiment->roles, (struct role){.name = "worker"});
     vec_each(setting, c->list)
-        if (setting->role && !has_role(experiment, setting->role))
+        if (setting->role && experiment_find_role(experiment, setting->role) < 0)
             return unknown_role(c, setting);
     return true;
 }
@@ -131,9 +124,14 @@ static void keep_argument(const struct context *c, settings *arguments,
     vec_push(c->arena, arguments, flag);
 }
 
+static bool is_service_by_default(const struct context *c, const struct role *role)
+{
+    return c->input->has_service && c->input->has_service(c->experiment->framework, role->name);
+}
+
 static bool is_service(const struct context *c, const struct role *role)
 {
-    bool service = false;
+    bool service = is_service_by_default(c, role);
     vec_each(setting, c->list)
         if (setting->section == SECTION_ROLE && text_equal(setting->key, "service") &&
             text_equal(setting->role, role->name))
@@ -157,7 +155,8 @@ static bool set_in_role(const struct context *c, struct role *role, settings *ar
     if (!key || key->scope != SCOPE_ROLE)
         return true;
     /* A count for all roles asks for ranks, not for more TensorBoards. */
-    bool counts = strcmp(key->name, "count") == 0 || strcmp(key->name, "per_host") == 0;
+    bool counts = strcmp(key->name, "count") == 0 || strcmp(key->name, "per_host") == 0 ||
+                  (strcmp(key->name, "gpus") == 0 && is_service_by_default(c, role));
     if (counts && is_service(c, role) && !setting->role)
         return true;
     /* Whichever says later what to run replaces the other; side by side they are a mistake. */
@@ -178,6 +177,7 @@ static bool fill_role(const struct context *c, struct role *role)
     settings arguments = {0};
     const struct setting *runner = NULL;
     keys_set_defaults(role, true);
+    role->service = is_service_by_default(c, role);
     if (pairs_get(&c->experiment->origins, "max_restarts"))
         role->on_failure = RESTART_ALL;
     for (int layer = 0; layer < LAYERS; layer++)
@@ -195,10 +195,10 @@ static bool fill_role(const struct context *c, struct role *role)
     return true;
 }
 
-bool settings_apply(struct arena *arena, const settings *list, const char *cwd,
+bool settings_apply(struct arena *arena, const settings *list, const struct spec_input *input,
                     struct experiment *experiment, struct error *err)
 {
-    struct context c = {arena, list, cwd, experiment, err};
+    struct context c = {arena, list, input, experiment, err};
     if (!set_run_keys(&c) || !name_roles(&c))
         return false;
     vec_each(role, &experiment->roles)

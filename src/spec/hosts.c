@@ -100,8 +100,10 @@ static bool add_host(struct reader *r, struct host *host, struct error *err)
         struct host *known = &r->experiment->hosts.at[*index];
         if (strcmp(known->hostname, host->hostname) != 0)
             continue;
-        if (known->port == host->port && text_equal(known->user, host->user))
+        if (known->port == host->port && text_equal(known->user, host->user)) {
+            vec_push(r->arena, &r->experiment->mentions, *index);
             return merge(r->arena, known, host, err);
+        }
         twin = twin ? twin : known;
     }
     if (r->experiment->hosts.len == HOSTLIST_MAX)
@@ -110,6 +112,7 @@ static bool add_host(struct reader *r, struct host *host, struct error *err)
         twin->name = full_name(r->arena, twin);
     host->name = twin ? full_name(r->arena, host) : host->hostname;
     vec_push(r->arena, bucket, r->experiment->hosts.len);
+    vec_push(r->arena, &r->experiment->mentions, r->experiment->hosts.len);
     vec_push(r->arena, &r->experiment->hosts, *host);
     return true;
 }

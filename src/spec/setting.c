@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static const char *const section_names[] = {"experiment", "role", "args", "env", "ssh"};
+static const char *const section_names[] = {"experiment", "role", "args", "env", "ssh", "mpi"};
 
 static int find_section(const char *name)
 {
@@ -22,10 +22,10 @@ static bool unknown_section(const char *name, struct error *err)
         speller_offer(&speller, section_names[i]);
     if (speller.best)
         return fail(err, "unknown section [%.80s]; did you mean [%s]?", name, speller.best);
-    return fail(
-        err,
-        "unknown section [%.80s]; there are [experiment], [role NAME], [args], [env] and [ssh]",
-        name);
+    return fail(err,
+                "unknown section [%.80s]; there are [experiment], [role NAME], [args], [env], "
+                "[ssh] and [mpi]",
+                name);
 }
 
 bool setting_read_section(struct arena *arena, const char *text, struct setting *setting,
@@ -37,7 +37,7 @@ bool setting_read_section(struct arena *arena, const char *text, struct setting 
         return unknown_section(words.len ? words.at[0] : "", err);
     setting->section = (enum section)section;
     setting->role = words.len > 1 ? words.at[1] : NULL;
-    if (setting->role && (section == SECTION_EXPERIMENT || section == SECTION_SSH))
+    if (setting->role && (section == SECTION_EXPERIMENT || section >= SECTION_SSH))
         return fail(err, "[%s] takes no name", section_names[section]);
     if (!setting->role && section == SECTION_ROLE)
         return fail(err, "[role] needs a name, as in [role worker]");
@@ -48,11 +48,16 @@ bool setting_read_section(struct arena *arena, const char *text, struct setting 
     return true;
 }
 
+enum section setting_home(const struct key *key)
+{
+    return key->scope == SCOPE_SSH   ? SECTION_SSH
+           : key->scope == SCOPE_MPI ? SECTION_MPI
+                                     : SECTION_EXPERIMENT;
+}
+
 static bool belongs(const struct key *key, enum section section)
 {
-    if (section == SECTION_SSH)
-        return key->scope == SCOPE_SSH;
-    return key->scope == SCOPE_ROLE || (key->scope == SCOPE_RUN && section == SECTION_EXPERIMENT);
+    return section == setting_home(key) || (section == SECTION_ROLE && key->scope == SCOPE_ROLE);
 }
 
 static bool unknown_key(const struct setting *setting, struct error *err)
@@ -88,8 +93,7 @@ bool setting_check_key(struct setting *setting, struct error *err)
     if (!key)
         return unknown_key(setting, err);
     if (!belongs(key, setting->section))
-        return fail(err, "%s belongs in [%s]", key->name,
-                    key->scope == SCOPE_SSH ? "ssh" : "experiment");
+        return fail(err, "%s belongs in [%s]", key->name, section_names[setting_home(key)]);
     setting->key = key->name;
     return true;
 }

@@ -3,7 +3,14 @@
 
 #include "model/keys.h"
 
-enum section { SECTION_EXPERIMENT, SECTION_ROLE, SECTION_ARGS, SECTION_ENV, SECTION_SSH };
+enum section {
+    SECTION_EXPERIMENT,
+    SECTION_ROLE,
+    SECTION_ARGS,
+    SECTION_ENV,
+    SECTION_SSH,
+    SECTION_MPI
+};
 
 struct setting {
     enum section section;
@@ -22,6 +29,9 @@ bool setting_read_section(struct arena *arena, const char *text, struct setting 
 
 /* Checks that `key` may stand in the section, and gives it its usual spelling. */
 bool setting_check_key(struct setting *setting, struct error *err);
+
+/* Where a key stands, unless it is for one role. */
+enum section setting_home(const struct key *key);
 
 /* The definition of a checked key; NULL in [args] and [env]. */
 const struct key *setting_key(const struct setting *setting);

@@ -19,7 +19,7 @@ void spec_add_flag(struct arena *arena, struct spec_input *input, const struct k
                    const char *spelling, const char *value)
 {
     vec_push(arena, &input->flags,
-             (struct setting){.section = key->scope == SCOPE_SSH ? SECTION_SSH : SECTION_EXPERIMENT,
+             (struct setting){.section = setting_home(key),
                               .key = key->name,
                               .value = value,
                               .origin = spelling,
@@ -85,7 +85,7 @@ const char *spec_default_name(struct arena *arena, const struct spec_input *inpu
     return strpbrk(name, LETTERS DIGITS) ? name : "run";
 }
 
-static bool check_keys(const struct experiment *experiment, struct error *err)
+static bool check_keys(struct arena *arena, const struct experiment *experiment, struct error *err)
 {
     const pairs *origins = &experiment->origins;
     const struct ssh_options *ssh = &experiment->ssh;
@@ -97,6 +97,9 @@ static bool check_keys(const struct experiment *experiment, struct error *err)
         return fail(
             err, "%s: node_dir starts with /, ~/ or $NAME, and has only letters, digits and _-+./",
             pairs_get(origins, "node_dir"));
+    if (text_split(arena, experiment->mpi.mca ? experiment->mpi.mca : "", BLANKS "\n=").len % 2)
+        return fail(err, "%s: each parameter needs a name and a value, as in btl=tcp,self",
+                    pairs_get(origins, "mca"));
     if (ssh->user && !hostline_check_user(ssh->user, err))
         return fail_at(err, "%s", pairs_get(origins, "user"));
     if (ssh->identity && access(ssh->identity, R_OK) != 0)
@@ -192,8 +195,7 @@ bool spec_load(struct arena *arena, const struct spec_input *input, struct exper
 {
     settings list = {0};
     *experiment = (struct experiment){.dir = directory_of(arena, input), .words = input->words};
-    if (!gather(arena, input, &list, err) ||
-        !settings_apply(arena, &list, input->cwd, experiment, err))
+    if (!gather(arena, input, &list, err) || !settings_apply(arena, &list, input, experiment, err))
         return false;
     if (!input->only_hosts && !roles_finish(arena, input, experiment, err))
         return false;
@@ -201,6 +203,6 @@ bool spec_load(struct arena *arena, const struct spec_input *input, struct exper
         experiment->name = spec_default_name(arena, input, experiment->roles.at);
     if (!experiment->framework)
         experiment->framework = key_find("framework")->fallback;
-    return check_keys(experiment, err) && load_hosts(arena, input->cwd, experiment, err) &&
+    return check_keys(arena, experiment, err) && load_hosts(arena, input->cwd, experiment, err) &&
            load_variables(arena, input, experiment, err);
 }

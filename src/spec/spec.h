@@ -11,7 +11,9 @@ struct spec_input {
     strings words;     /* after -- */
     const char *cwd;
     char **environment;
-    bool only_hosts; /* so nothing need be said of what to run */
+    bool (*has_service)(const char *framework,
+                        const char *role); /* whether that role is one by default; may be NULL */
+    bool only_hosts;                       /* so nothing need be said of what to run */
 };
 
 /* Adds the setting that a flag for `key` stands for. */

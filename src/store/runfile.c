@@ -1,11 +1,13 @@
 #include "store/runfile.h"
 
 #include "base/file.h"
+#include "base/hostlist.h"
 #include "base/text.h"
 #include "model/keys.h"
 #include "store/json.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,10 +83,12 @@ char *runfile_text(const struct run *run, bool compact)
     json_t *tasks = json_array();
     vec_each(task, &run->tasks)
         json_array_append_new(tasks, save_task(task));
-    json_t *root = json_pack("{si ss ss* ss so sI so so}", "format", RUNFILE_FORMAT, "run",
-                             run->name, "first_name", run->first_name, "id", run->id, "machine",
-                             json_exact(run->machine), "created", (json_int_t)run->created,
-                             "experiment", save_experiment(&run->experiment), "tasks", tasks);
+    json_t *root =
+        json_pack("{si si si si ss ss* ss so sI so so}", "format", RUNFILE_FORMAT, "master",
+                  run->master, "nodes", run->experiment.nodes, "world_size", run->world_size, "run",
+                  run->name, "first_name", run->first_name, "id", run->id, "machine",
+                  json_exact(run->machine), "created", (json_int_t)run->created, "experiment",
+                  save_experiment(&run->experiment), "tasks", tasks);
     char *text = json_dumps(root, compact ? JSON_COMPACT : JSON_INDENT(1));
     json_decref(root);
     return text;
@@ -222,8 +226,8 @@ static void load_task(struct loader *l, const json_t *object, struct run *run)
     };
     const struct experiment *experiment = &run->experiment;
     l->damaged |= task.role < 0 || task.role >= experiment->roles.len || task.host < 0 ||
-                  task.host >= experiment->hosts.len || task.node_rank >= experiment->hosts.len ||
-                  task.rank > MAX_TASKS;
+                  task.host >= experiment->hosts.len || task.node_rank >= HOSTLIST_MAX ||
+                  task.rank > INT_MAX / 2;
     if (l->damaged)
         return;
     task.name = arena_printf(l->arena, "%s.%d", experiment->roles.at[task.role].name, task.index);
@@ -247,6 +251,11 @@ static bool load_run(const json_t *root, struct run *run, struct error *err)
     const json_t *tasks = json_object_get(root, "tasks");
     for (size_t i = 0; i < json_array_size(tasks); i++)
         load_task(&l, json_array_get(tasks, i), run);
+    run->master = json_int_member(root, "master", run_leader(run));
+    run->experiment.nodes = json_int_member(root, "nodes", 0);
+    run->world_size = GREATER(run->world_size, json_int_member(root, "world_size", 0));
+    run->node_count = GREATER(run->node_count, run->experiment.nodes);
+    l.damaged |= run->master >= run->tasks.len;
     l.damaged |= !text_only(run->name, LETTERS DIGITS "_-.") || run->name[0] == '.';
     return (!l.damaged && run->tasks.len && text_only(run->id, DIGITS "abcdef")) ||
            fail(err, "it is damaged");

@@ -3,6 +3,7 @@
 
 #include "base/epoch.h"
 #include "base/text.h"
+#include "plan/mpirun.h"
 
 #include <signal.h>
 
@@ -156,7 +157,8 @@ static struct event exit_of(int index, const struct task_state *task,
 static void hear_report(struct machine *m, int index, const struct wire_report *report)
 {
     const struct task_state *task = &m->state->tasks[index];
-    if (task->phase == PHASE_ORDERED && (report->pid || report->exited) &&
+    if (task->phase == PHASE_ORDERED &&
+        (report->pid || (report->exited && report->ending != WIRE_STOPPED)) &&
         report->ending != WIRE_NOT_STARTED)
         machine_record(
             m, TASK_EVENT(EVENT_STARTED, index, .pid = report->pid,
@@ -274,6 +276,10 @@ bool machine_restart(struct machine *m, const bool *chosen, struct error *err)
     const struct state *state = m->state;
     if (run_is_adopted(state->run))
         return fail(err, RUN_NO_RESTART, state->run->name);
+    for (int i = 0; chosen && mpirun_task(state->run) >= 0 && i < state->run->tasks.len; i++)
+        if (chosen[i] && (state->run->tasks.at[i].rank >= 0 || i == mpirun_task(state->run)))
+            return fail(err, "mpirun starts all ranks together, so restart the whole of %s",
+                        state->run->name);
     if (chosen && state_status(state) != STATUS_RUNNING)
         return fail(err, "%s is %s, so its tasks can only be restarted all together",
                     state->run->name, state->ended ? "over" : status_names[state_status(state)]);
@@ -325,4 +331,9 @@ void machine_sync_target(struct machine *m, const char *target)
 void machine_notice(struct machine *m, const char *text)
 {
     machine_record(m, RUN_EVENT(EVENT_NOTICE, .text = text));
+}
+
+void machine_recorded(struct machine *m, int task, const char *traceback, int64_t time)
+{
+    machine_record(m, TASK_EVENT(EVENT_RECORDED, task, .text = traceback, .due = time));
 }

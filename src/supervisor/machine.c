@@ -2,6 +2,7 @@
 #include "supervisor/steps.h"
 
 #include "base/text.h"
+#include "plan/mpirun.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -92,9 +93,16 @@ static void stop_everything(struct machine *m)
     enum stop wanted = state->stop_now ? STOP_NOW : STOP_GRACEFUL;
     if (!machine_due(m, GREATER(state->stop_due, m->hold)))
         return;
-    for (int i = 0; i < state->run->tasks.len; i++)
-        if (task_alive(&state->tasks[i]) && state->tasks[i].stop < wanted)
+    bool any_left = false;
+    for (int i = 0, mpirun = mpirun_task(state->run); i < state->run->tasks.len; i++) {
+        const struct task_state *task = &state->tasks[i];
+        if (i == mpirun && any_left &&
+            !state->stop_now) /* it is last, and would cut their grace short */
+            break;
+        any_left |= task_alive(task) && !task->stuck && !host_is_down(&state->hosts[task->host]);
+        if (task_alive(task) && task->stop < wanted)
             machine_record(m, TASK_EVENT(EVENT_STOP, i, .now = state->stop_now));
+    }
 }
 
 /* Whether there is no more to wait for from a host: it is cleared, or cannot be. */

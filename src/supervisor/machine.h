@@ -88,6 +88,7 @@ bool machine_is_current(const struct machine *m, int host, const struct message 
 bool machine_kill(struct machine *m, const bool *chosen, bool now, int code, struct error *err);
 bool machine_restart(struct machine *m, const bool *chosen, struct error *err);
 bool machine_signal(struct machine *m, const bool *chosen, int signal, struct error *err);
+void machine_recorded(struct machine *m, int task, const char *traceback, int64_t time);
 void machine_sync_target(struct machine *m, const char *target);
 void machine_notice(struct machine *m, const char *text);
 

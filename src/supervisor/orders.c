@@ -3,6 +3,7 @@
 
 #include "base/embed.h"
 #include "base/text.h"
+#include "plan/mpirun.h"
 #include "plan/recipe.h"
 
 #include <signal.h>
@@ -45,6 +46,7 @@ struct wire_launch orders_launch(struct arena *arena, const struct supervisor *s
         .file_name = recipe.file_name,
         .gpus = recipe.gpus,
         .run = state->run->name,
+        .meeting = mpirun_meeting(arena, state, index),
         .adopted = state->run->tasks.at[index].adopted,
     };
 }
@@ -59,8 +61,9 @@ static void send_launch(struct supervisor *s, int type, int index, int attempt)
                               .launch = orders_launch(&arena, s, index, attempt)};
     if (type == MSG_START) {
         message.launch.file = run_role(state->run, index)->script_text;
-        message.launch.hook =
-            experiment->stacks ? arena_copy(&arena, stack_hook, EMBEDDED_SIZE(stack_hook)) : NULL;
+        message.launch.hook = experiment->stacks && index != mpirun_task(state->run)
+                                  ? arena_copy(&arena, stack_hook, EMBEDDED_SIZE(stack_hook))
+                                  : NULL;
         message.launch.offset = intake_resume(s, index);
         if (experiment->time_limit)
             message.launch.time_left =
@@ -80,16 +83,17 @@ void orders_check_host(struct supervisor *s, int host)
     int stated = run->experiment.master_port;
     /* A restart moves to a fresh port, where no straggler of the last round can turn up. */
     int usual = state->master_port == USUAL_MASTER_PORT && state->restarts ? 0 : USUAL_MASTER_PORT;
-    fleet_send(s->fleet, host,
-               &(struct message){
-                   MSG_PREPARE,
-                   .prepare = {
-                       .round = state->round,
-                       .interface = run->experiment.interface,
-                       .master = state->tasks[run_leader(run)].host == host && !run_is_adopted(run),
-                       .port = stated ? stated : usual,
-                       .port_stated = stated != 0,
-                   }});
+    fleet_send(
+        s->fleet, host,
+        &(struct message){MSG_PREPARE, .prepare = {
+                                           .round = state->round,
+                                           .interface = run->experiment.interface,
+                                           .master = run->master >= 0 &&
+                                                     state->tasks[run->master].host == host &&
+                                                     !run_is_adopted(run),
+                                           .port = stated ? stated : usual,
+                                           .port_stated = stated != 0,
+                                       }});
 }
 
 /* An adopted job is only ended when the user says so. */

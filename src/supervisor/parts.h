@@ -112,3 +112,4 @@ void probes_step(struct supervisor *s);
 
 void probes_sample(struct supervisor *s);
 void probes_hear_usage(struct supervisor *s, int host, const struct message *message);
+void probes_hear_error_file(struct supervisor *s, int host, const struct message *message);

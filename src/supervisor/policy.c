@@ -2,10 +2,13 @@
 #include "supervisor/steps.h"
 
 #include "base/text.h"
+#include "plan/framework.h"
+#include "plan/mpirun.h"
 
 enum {
-    MOMENT_MS = 500,  /* after a failure, for the others to fail or print by themselves */
-    GATHER_MS = 2000, /* after one host cannot start, for the others to say whether they can */
+    MOMENT_MS = 500,   /* after a failure, for the others to fail or print by themselves */
+    GATHER_MS = 2000,  /* after one host cannot start, for the others to say whether they can */
+    LEAVING_MS = 5000, /* after the ranks, for services that end by themselves */
     FIRST_PAUSE_MS = 1000,
     LONGEST_PAUSE_MS = 60000,
 };
@@ -174,6 +177,12 @@ static void judge_stall(struct machine *m)
                        RUN_EVENT(EVENT_ENDING, .code = EXIT_TIMEOUT, .reason = REASON_STALL), 0);
 }
 
+static bool services_leave(const struct run *run)
+{
+    const struct framework *framework = framework_find(run->experiment.framework);
+    return mpirun_task(run) >= 0 || (framework && framework->services_leave);
+}
+
 static void judge_completion(struct machine *m)
 {
     const struct state *state = m->state;
@@ -194,11 +203,13 @@ static void judge_completion(struct machine *m)
     else if (failed >= 0)
         end_in_failure(m, failure_of(state, failed), 0);
     else
-        machine_record(m, RUN_EVENT(EVENT_ENDING,
-                                    .status = killed                       ? STATUS_KILLED
-                                              : run_is_adopted(state->run) ? STATUS_ENDED
-                                                                           : STATUS_SUCCEEDED,
-                                    .code = killed ? EXIT_KILLED : 0, .due = m->now));
+        machine_record(
+            m, RUN_EVENT(EVENT_ENDING,
+                         .status = killed                       ? STATUS_KILLED
+                                   : run_is_adopted(state->run) ? STATUS_ENDED
+                                                                : STATUS_SUCCEEDED,
+                         .code = killed ? EXIT_KILLED : 0,
+                         .due = m->now + (!killed && services_leave(state->run) ? LEAVING_MS : 0)));
 }
 
 /* While a task lives that is left to its keeper, which alone knows whether it finished in time. */

@@ -2,6 +2,7 @@
 #include "store/usagefile.h"
 #include "supervisor/parts.h"
 
+#include <jansson.h>
 #include <string.h>
 
 enum { SAMPLE_MS = 1500, STALL_PATIENCE_MS = 6000, FAILURE_PATIENCE_MS = 2000 };
@@ -96,4 +97,22 @@ bool probes_type(struct supervisor *s, const bool *chosen, const struct request 
             send_to(s, i, (struct message){MSG_RESIZE, .size = {request->rows, request->columns}});
     }
     return true;
+}
+
+/* {"message": {"message": "KeyError: 1", "extraInfo": {"py_callstack": "..."}}}, or a plain
+ * message. */
+void probes_hear_error_file(struct supervisor *s, int host, const struct message *message)
+{
+    json_t *file = json_loadb(message->output.bytes ? message->output.bytes : "",
+                              message->output.len, 0, NULL);
+    const json_t *outer = json_object_get(file, "message");
+    const char *text =
+        json_string_value(json_object_get(json_object_get(outer, "extraInfo"), "py_callstack"));
+    text =
+        text ? text
+             : json_string_value(json_is_string(outer) ? outer : json_object_get(outer, "message"));
+    if (text && !s->dir->state.tasks[message->task].recorded)
+        machine_recorded(&s->machine, message->task, text,
+                         s->machine.now - fleet_age(s->fleet, host, message->output.time));
+    json_decref(file);
 }

@@ -94,6 +94,8 @@ static void on_message(void *owner, int host, const struct message *message)
         probes_hear_usage(s, host, message);
         return;
     }
+    if (message->type == MSG_ERROR_FILE && current)
+        probes_hear_error_file(s, host, message);
     if (message->type == MSG_STACK && current)
         s->intakes[message->task].stack_awaited = false;
     struct message heard = *message;

@@ -42,7 +42,7 @@ struct fitted fit_row(const struct row *row, int width)
     int len = row_length(row), start, end;
     if (len <= width || len > LONGEST_BAR_ROW || !find_bar(cells, len, &start, &end))
         return (struct fitted){cells, len, width};
-    int was = end - start, now = GREATER(was - (len - width), SHORTEST_BAR);
+    int was = end - start, now = GREATER(was - (len - width), 1);
     memcpy(squeezed, cells, (size_t)start * sizeof *cells);
     for (int i = 0; i < now; i++)
         squeezed[start + i] = cells[start + (2 * i + 1) * was / (2 * now)];

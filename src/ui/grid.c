@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { ROOMY = 110 };
+
 static bool is_figure(const char *cell)
 {
     cell += strspn(cell, " ");
@@ -38,7 +40,9 @@ static void draw_row(const struct grid *grid, int row, const int *widths, const 
                                  ? grid->style(grid->context, row, column)
                                  : whole;
         bool sorted = row < 0 && column == grid->sorted, last = column + 1 == table->columns;
-        int spare = widths[column] - utf8_width(cell), end = pen.x + widths[column] + 2;
+        int spare = widths[column] - utf8_width(cell), end = pen.x + widths[column] + GRID_GAP;
+        if (widths[column] < 0)
+            continue;
         style = sorted ? INK(CYAN, STYLE_REVERSE | STYLE_BOLD) : style;
         pen_printf(&pen, style, "%*s", figures[column] ? spare : 0, "");
         pen_write(&pen, style, cell);
@@ -49,9 +53,22 @@ static void draw_row(const struct grid *grid, int row, const int *widths, const 
     }
 }
 
+int *grid_widths(const struct grid *grid, int room)
+{
+    const struct table *table = grid->table;
+    int *widths = table_widths(table);
+    for (int column = 0; column + 1 < table->columns && room < ROOMY; column++) {
+        bool empty = column != grid->sorted;
+        for (int at = table->columns + column; at < table->cells.len; at += table->columns)
+            empty &= strcmp(table->cells.at[at] + strspn(table->cells.at[at], " "), "-") == 0;
+        widths[column] = empty && table_rows(table) ? -GRID_GAP : widths[column];
+    }
+    return widths;
+}
+
 void grid_draw(const struct grid *grid, struct rect area)
 {
-    const int *widths = table_widths(grid->table);
+    const int *widths = grid_widths(grid, area.width);
     const bool *figures = find_figures(grid->table);
     int rows = table_rows(grid->table), room = area.height - 1, *top = grid->top;
     if (grid->selected >= 0)

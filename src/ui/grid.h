@@ -14,4 +14,9 @@ struct grid {
     const void *context;
 };
 
+enum { GRID_GAP = 2 };
+
+/* Where there is little room, a column that has only dashes is left out: its width is -GRID_GAP. */
+int *grid_widths(const struct grid *grid, int room);
+
 void grid_draw(const struct grid *grid, struct rect area);

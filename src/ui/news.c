@@ -1,6 +1,7 @@
 /* The lines above the keys: what the user most needs to know. */
 #include "base/text.h"
 #include "base/utf8.h"
+#include "digest/concerns.h"
 #include "insight/alerts.h"
 #include "insight/why.h"
 #include "insight/words.h"
@@ -10,23 +11,12 @@
 
 static const char *about_alerts(struct arena *arena, const struct screen *screen)
 {
-    static const char *const meanings[] = {
-        [ALERT_SLOW] = "far slower than its peers",
-        [ALERT_SILENT] = "silent while the others print; s shows where",
-        [ALERT_NAN] = "a metric is not a number",
-        [ALERT_PROMPT] = "waiting at a prompt; i types into it",
-        [ALERT_FROZEN] = "stopped by a signal, such as SIGSTOP",
-    };
-    for (enum alert alert = ALERT_FROZEN; alert > ALERT_NONE; alert--) {
-        ints tasks = {0};
-        for (int task = 0; task < screen->dir->run.tasks.len; task++)
-            if (screen->gauges.alerts[task] == alert)
-                vec_push(arena, &tasks, task);
-        if (tasks.len)
-            return arena_printf(arena, "%s: %s", run_name_tasks(arena, &screen->dir->run, &tasks),
-                                meanings[alert]);
-    }
-    return NULL;
+    strings lines = concerns_alerts(arena, &screen->gauges);
+    if (!lines.len)
+        return NULL;
+    return arena_printf(arena, "%s; %s", lines.at[0],
+                        text_ends(lines.at[0], "prompt") ? "i types into it"
+                                                         : "s shows the stacks");
 }
 
 static const char *about_run(struct arena *arena, const struct screen *screen)

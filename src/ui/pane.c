@@ -240,7 +240,8 @@ static void fill(struct pane *pane)
 {
     for (;;) {
         struct spot top = bottom(pane);
-        if (!pane->scrolled || climb(pane, &top, pane->height - 1) == pane->height - 1)
+        if (!pane->scrolled || pane->height < 1 ||
+            climb(pane, &top, pane->height - 1) == pane->height - 1)
             return;
         if (!load_history(pane))
             scroll_down(pane);

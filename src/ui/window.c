@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-enum { SIFT_MS = 8, MOST_MATCHES = 16 << 20 };
+enum { SIFT_MS = 8, KEPT_LINES = 1000, MOST_MATCHES = 16 << 20 };
 
 void window_init(struct window *window, const char *run_dir, const char *task)
 {
@@ -59,10 +59,12 @@ bool window_filter(struct window *window, const struct needle *filter)
     for (int64_t deadline = clock_steady() + SIFT_MS; clock_steady() < deadline;) {
         if (window->matches.size > MOST_MATCHES && window->sifted.scrolled)
             return false;
-        if (window->matches.size > MOST_MATCHES &&
-            log_size(&window->whole.log) > window->sifter.position + MOST_MATCHES / 16) {
+        if (window->matches.size > MOST_MATCHES) {
             begin_matches(window, filter->text);
             log_skip(&window->matches, MOST_MATCHES);
+            int64_t here = window->sifter.position;
+            window->sifter.position = log_lines_back(
+                &window->whole.log, GREATER(here - MOST_MATCHES / 16, 0), here, KEPT_LINES);
         }
         if (!seeker_sift(&window->sifter, filter, &window->matches))
             return false;

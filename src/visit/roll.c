@@ -111,7 +111,7 @@ struct table roll_table(struct arena *arena, const struct roll *roll, bool doome
     for (int host = 0; host < experiment->hosts.len; host++)
         vec_each(suspect, &roll->hosts[host].all)
             if (doomed ? suspect->doomed : suspect->shown)
-                census_add_row(&table, experiment->hosts.at[host].name, suspect);
+                census_add_row(&table, experiment->hosts.at[host].name, suspect, doomed);
     return table;
 }
 

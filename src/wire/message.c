@@ -124,6 +124,7 @@ static void launch(struct codec *c, struct wire_launch *m)
     optional_string(c, &m->run);
     adopted(c, &m->adopted);
     optional_string(c, &m->hook);
+    optional_string(c, &m->meeting);
 }
 
 static void entry(struct codec *c, struct wire_entry *m)
@@ -271,7 +272,7 @@ static void fields(struct codec *c, struct message *m)
     integer(c, &m->task);
     integer(c, &m->attempt);
     enum message_type type = m->type;
-    if (type == MSG_OUTPUT || type == MSG_INPUT)
+    if (type == MSG_OUTPUT || type == MSG_INPUT || type == MSG_ERROR_FILE)
         output(c, &m->output);
     else if (type == MSG_HELLO)
         hello(c, &m->hello);

@@ -64,6 +64,8 @@ enum message_type {
     MSG_END = 40,      /* span: the output ends at `offset` */
     MSG_BYE = 41,      /* the answer to MSG_FINISH */
     MSG_USAGE = 42,    /* usage: of the host if `task` is -1 */
+    MSG_ERROR_FILE =
+        43, /* output: what PyTorch's @record wrote, and when; it comes before MSG_END */
 
     /* from a keeper, which also sends MSG_REPORT, and MSG_OUTPUT that it could not spool */
     MSG_WRITTEN = 64, /* span: output up to `offset` has been dealt with */
@@ -108,6 +110,7 @@ struct wire_launch {
     const char *run;              /* cifar.2 */
     struct adopted adopted;       /* if it has a pid: start nothing, and watch that */
     const char *hook;             /* a sitecustomize for its pythons, or NULL */
+    const char *meeting;          /* if set, the task waits for mpirun's stub to come there */
 };
 
 struct wire_checked {

@@ -39,6 +39,7 @@ def test_the_first_screen_names_the_rank(rmx, term, kind, rank, words):
         groups = rmx.json("stacks")
         assert [len(group["tasks"]) for group in groups] == [1, 7]
         assert groups[0]["tasks"] == ["worker.6"] and groups[1]["stack"][-1].endswith("in barrier")
+        assert "worker.6 on localhost is at" in rmx("why").out
         term.press("s")
         term.see("worker.6 (1 task)", "worker.[0-5,7] (7 tasks)")
         return
@@ -93,6 +94,13 @@ def test_a_restart_names_the_cause_and_why_remembers_it(rmx):
     )
     assert re.search(r"worker.1 on localhost hit an error.*; restarting all \(1 of 1\)", done.err)
     assert re.search(r"succeeded.*\nat .*: worker.1", rmx("why").out)
+
+
+def test_errors_that_did_no_harm_are_not_blamed(rmx):
+    harmless = "echo 'ModuleNotFoundError: No module named apex'; touch $RANKMUX_TASK"
+    die = f"[ $RANK = 1 ] || sleep 600; {await_file('worker.0')}; kill -KILL $$"
+    rmx.shell(f"{harmless}; {die}", "-n2", code=137)
+    assert rmx.json("why")["task"] == "worker.1"
 
 
 def test_where_all_are_victims_nobody_is_blamed(rmx):

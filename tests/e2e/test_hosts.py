@@ -115,21 +115,25 @@ def test_the_signs_of_a_worker(cluster, ml):
         "deaf": f'PMIX_RANK=3 python3 -c "{deaf}; time.sleep(600)"',
         "stale": 'RANKMUX_RUN=old.7 RANKMUX_KEEPER=ab-0.0.0 sh -c "echo ready; sleep 600"',
         "daemon": f'python3 -c "import os, time; os.fork() and exit(); os.setsid(); {ready}"',
+        "twice": f'python3 -c "import os, time; os.fork() and exit(); os.setsid(); os.fork() and exit(); {ready}"',
+        "wrapped": f'((cd . && python3 -c "import os, time; {ready}" wrapped >/dev/null; true) &) | true',
+        "in_srun": f'PMI_RANK=0 nohup python3 -c "import os, time; {ready}"',
         "by_hand": f'RANK=1 nohup python3 -c "import os, time; {ready}"',
     }
     for name, command in commands.items():
         behind(cluster, "node1", f"({command} {name}) " if "|" not in command else f"({command})")
-    await_output(cluster, "node1", "ready", 5)
+    await_output(cluster, "node1", "ready", 8)
     await_output(cluster, "node1", "deaf")
     expected = {"forked": "orphan", "piped": "orphan", "deaf": "orphan", "stale": "stale"}
-    expected.update({"600": "stale", "daemon": "foreign", "by_hand": "foreign"})
+    spared = {"daemon", "twice", "wrapped", "in_srun", "by_hand"}
+    expected.update({"600": "stale"}, **dict.fromkeys(spared, "foreign"))
 
     def found():
         return {row["command"].split()[-1]: row["kind"] for row in ml.json("ps", "-w", "node1")}
 
     until(lambda: found() == expected, found)
     ml("clean", "-w", "node1", "--yes", "--grace=100ms", "deaf|forked")
-    assert set(found()) == {"piped", "stale", "600", "daemon", "by_hand"}
+    assert set(found()) == {"piped", "stale", "600"} | spared
     assert "ended 2 processes" in ml.shell("true", "-w", "node1", "--clean", "sleep 600").err
 
 
@@ -197,8 +201,8 @@ def test_torchrun_under_nohup_is_adopted(cluster, ml):
 
 
 def test_mpirun_is_adopted_and_waited_for(cluster, ml):
-    need("mpirun")
-    behind(cluster, "node1", "nohup mpirun --oversubscribe -n 3 python3 train.py")
+    need("mpirun.openmpi")
+    behind(cluster, "node1", "nohup mpirun.openmpi --oversubscribe -n 3 python3 train.py")
     await_output(cluster, "node1", "port", 3)
     ml("adopt", "-w", "node1", "mpirun", "--name=job")
     assert ml.tasks("id") == ["worker.0", "worker.1", "worker.2"]
@@ -236,6 +240,21 @@ def test_adopt_does_not_mix_two_jobs(cluster, ml):
     assert "more than one job" in ml("adopt", *PAIR, "train.py", code=2).err
     assert "no job of yours" in ml("adopt", *PAIR, "nothing", code=2).err
     assert ml.json("ls") == []
+
+
+def test_adopt_takes_no_more_than_it_was_asked_for(cluster, ml):
+    jobs = "; ".join(
+        f"(RANK=0 TORCHELASTIC_RUN_ID={name} exec python3 train.py {name}) & true" for name in "ab"
+    )
+    behind(cluster, "node1", f"sh -c '{jobs}; wait'")
+    behind(cluster, "node2", "sh -c 'python3 train.py 1 & python3 train.py 2 & tail -f train.py'")
+    await_output(cluster, "node1", "port", 2)
+    await_output(cluster, "node2", "rank - port", 2)
+    assert "more than one job" in ml("adopt", "-w", "node2", "train.py", code=2).err
+    assert "no job of yours" in ml("adopt", "-w", "node2", "^tail", code=2).err
+    assert "python3 train.py a\n" in ml("adopt", "-w", "node1", "^python3 train.py a").err
+    ml("kill")
+    assert len(pids(cluster, "node1", "^python3 train.py")) == 2  # the other job, with its loader
 
 
 def test_exec(ml):

@@ -8,7 +8,7 @@ import pytest
 from harness import TOP, sanitized
 
 VERBS = """run plan doctor init demo ls attach status logs wait why stacks metrics tmux
-    restart kill signal send rm ps clean adopt exec""".split()
+    restart kill signal send rm ps clean adopt exec torchrun mxnet-launch""".split()
 SHOW = "import sys, json; print(json.dumps(sys.argv[1:]))"
 
 
@@ -19,7 +19,7 @@ def where(request):
 
 def test_help_and_manual_cover_everything(rmx):
     assert re.fullmatch(r"rankmux \d+\.\d+\.\d+\n", rmx("--version").out)
-    assert re.findall(r"^  (\w+) ", rmx("--help").out, re.M) == VERBS
+    assert re.findall(r"^  ([\w-]+) ", rmx("--help").out, re.M) == VERBS
     manual = "".join(page.read_text() for page in (TOP / "man").iterdir())
     keys = set(" ".join(re.findall(r"^\.It Ic (.*)", manual, re.M)).split())
     for verb in VERBS:

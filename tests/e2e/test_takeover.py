@@ -76,7 +76,7 @@ def test_a_take_over_rebuilds_the_run_and_the_old_supervisor_steps_down(cluster,
     there.shell("true")
     pids = ml.tasks("pid")
 
-    assert "job.2 is supervised from node4" in there("attach", "--take-over", *PAIR).err
+    assert "job.2 is now supervised from here, node4" in there("attach", "--take-over", *PAIR).err
     until(lambda: ml.status()["state"] == "ended")
     assert "taken over by node4" in ml("wait", code=125).err
     assert "supervised from node4" in ml("kill", "job", code=125).err

@@ -51,7 +51,7 @@ def test_the_screen(rmx, term, trusted_sshd):
     term.press("l", "Enter")
     term.see("zoomed", "hello from 1", without="hello from 0")
     term.press("z", "?")
-    term.see("scroll half a page", without="hello from")
+    term.see("zoom in and out", without="hello from")
     term.press("x")
     term.see("hello from 0", without="Kill")
 

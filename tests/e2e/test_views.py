@@ -75,8 +75,10 @@ def test_each_view_at_80_by_24(rmx, term):
     term.see("[worker.0-1] starting")
     term.press("3")
     rows = steady(term.see("CPU[", "Mem[", "LOSS"))
-    assert rows[2] == "TASK↑ HOST STATE # CPU MEM GPU SILENT LOSS DONE L…"
-    assert re.fullmatch(r"▸worker.0 localhost ● running 0 \d+% [\d.]+[KM] - 20.5 50% r…", rows[3])
+    assert rows[2].startswith("TASK↑ HOST STATE # CPU MEM SILENT LOSS DONE LA")
+    assert re.fullmatch(
+        r"▸worker.0 localhost ● running 0 \d+% [\d.]+[KM] 20.5 50% rank.*…", rows[3]
+    )
     term.press("Left", "Left", "Left")
     term.await_screen(lambda s: "LOSS↑" in s and s.index("worker.1") < s.index("worker.0"))
     term.press("4")
@@ -91,7 +93,9 @@ def test_every_view_at_any_size(rmx, term, locale):
     rmx.start(TRAIN.replace("waits", "日本 é waits"), "-n3")
     term.type(f"LANG={locale} rankmux attach; echo code $?")
     term.see("waits")
-    for columns, rows in [(10, 3), (1, 1), (40, 7), (300, 80)]:
+    term.press("PPage")
+    term.see("scrolled")
+    for columns, rows in [(1, 1), (10, 3), (40, 7), (300, 80)]:
         term.resize(columns, rows)
         for view in "12345":
             term.press(

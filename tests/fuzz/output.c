@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     strings split = text_split(&arena, text, "\n");
     vec_each(line, &split)
         vec_push(&arena, &lines, (struct timed_line){1, *line});
-    testimony_read(&arena, &(struct signatures){0}, &lines, NEVER);
+    testimony_read(&arena, &(struct signatures){0}, &lines, NEVER, 0);
 
     struct needle needle = {0};
     needle_set(&needle, "loss|a", &(struct error){0});

@@ -64,7 +64,8 @@ bool plan_text(struct run *run, const char *text, const char *const *overrides, 
 {
     static char *environment[] = {"HOME=/home/me", "NCCL_DEBUG=WARN", "HF_TOKEN=t", "OTHER=o",
                                   NULL};
-    struct spec_input input = {.cwd = scratch_dir(), .environment = environment};
+    struct spec_input input = {
+        .cwd = scratch_dir(), .environment = environment, .has_service = framework_has_service};
     if (text) {
         scratch_file("job.ini", text);
         input.file = "job.ini";

@@ -29,7 +29,11 @@ TEST(metrics_are_read_as_people_print_them)
         {"{'loss': 0.5, 'grad_norm': '1.5', 'epoch': 0.02}", "loss=0.5 grad_norm=1.5 epoch=0.02"},
         {"{\"train/loss\": -2, \"ok\": true}", "train/loss=-2"},
         {"step 2000: train loss 1.7, val loss 1.9", "step=2000 train_loss=1.7 val_loss=1.9"},
-        {"iter 10: loss 3.1, time 412.5ms", "iter=10 loss=3.1"},
+        {"iter 10: loss 3.1, time 412.5ms", "iter=10 loss=3.1 time=412.5"},
+        {" iteration 5/ 90 | elapsed time per iteration (ms): 812.3 | learning rate: 1.5E-04 | lm "
+         "loss: 7.1 |",
+         "iteration=5 elapsed_time_per_iteration=812.3 learning_rate=0.00015 lm_loss=7.1"},
+        {"Namespace(lr=0.1, max_norm=inf)", ""},
         {"Epoch [3/10], Loss: tensor(0.25, device='cuda:0')", "epoch=3 loss=0.25"},
         {"tokens: 1,234,567 | loss = nan", "tokens=1.23457e+06 loss=nan"},
         {" 41%|####  | 410/1000 [00:41<00:59,  9.6it/s, loss=0.3]", "loss=0.3 it/s=9.6"},
@@ -57,8 +61,12 @@ TEST(progress_is_that_of_the_whole_job)
     assert_string_equal(words_advance(&scratch, &vitals), "10%, 9:00 left");
     feed(&vitals, 2000, "\n\033[1mepoch\033[0m 1/4\n");
     feed(&vitals, 62000, "epoch 2/4\nstep 9/10\n");
-    assert_string_equal(words_advance(&scratch, &vitals), "50%, 2:00 left");
+    assert_string_equal(words_advance(&scratch, &vitals), "25%, 3:00 left");
     vitals_begin_attempt(&vitals);
+    feed(&vitals, 63000, "\rshards: 100%|##| 2/2 [00:01<00:00, 2it/s]\nloss 3\n");
+    assert_string_equal(words_advance(&scratch, &vitals), "");
+    feed(&vitals, 63000, "Train: 3 [ 150/1500 ( 10%)]  Loss: 4.1\n");
+    assert_string_equal(words_advance(&scratch, &vitals), "10%");
     feed(&vitals, 63000, "step 9/10\nstep 1/10\n");
     assert_string_equal(words_advance(&scratch, &vitals), "");
     vitals_free(&vitals);
@@ -135,8 +143,8 @@ static struct testimony testimony_of(const char *text)
     strings split = text_split(&scratch, text, "\n");
     assert_true(signatures_parse(&signatures, shipped, EMBEDDED_SIZE(shipped), &(struct error){0}));
     vec_each(line, &split)
-        vec_push(&scratch, &lines, (struct timed_line){1, *line});
-    struct testimony testimony = testimony_read(&scratch, &signatures, &lines, NEVER);
+        vec_push(&scratch, &lines, (struct timed_line){line - split.at > 3 ? 1000 : 1, *line});
+    struct testimony testimony = testimony_read(&scratch, &signatures, &lines, NEVER, 2000);
     testimony.hint = arena_strdup(&scratch, testimony.hint);
     signatures_free(&signatures);
     return testimony;
@@ -144,6 +152,7 @@ static struct testimony testimony_of(const char *text)
 
 #define TRACEBACK "Traceback (most recent call last):\n  File \"a.py\", line 3, in main\n    f()\n"
 #define CLOSED "RuntimeError: [gloo/transport/tcp/pair.cc:598] Connection closed by peer [::1]:2\n"
+#define TEN_LINES "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n"
 #define DURING "During handling of the above exception, another exception occurred:\n"
 
 TEST(victims_are_told_from_causes)
@@ -154,6 +163,11 @@ TEST(victims_are_told_from_causes)
         const char *error, *hint;
     } cases[] = {
         {"step 1\nstep 2", TELLS_NOTHING},
+        {TRACEBACK "KeyError: caught\n" TRACEBACK CLOSED, TELLS_OF_PEER},
+        {"No module named 'apex', falling back", TELLS_NOTHING},
+        {TRACEBACK CLOSED TEN_LINES TEN_LINES TEN_LINES, TELLS_OF_PEER},
+        {TRACEBACK "URLError: <urlopen error [Errno 104] Connection reset by peer>",
+         TELLS_OF_ERROR},
         {TRACEBACK CLOSED, TELLS_OF_PEER},
         {TRACEBACK CLOSED DURING TRACEBACK "RuntimeError: training failed", TELLS_OF_PEER},
         {TRACEBACK "KeyError: 1\n" DURING TRACEBACK CLOSED, TELLS_OF_ERROR, "KeyError: 1"},

@@ -126,11 +126,9 @@ static void describe(struct arena *arena, const struct process *process, const c
     if (armed && process->state != 'T')
         frames = ask_handler(arena, process, file);
     if (!frames.len && process->state != 'T')
-        buf_puts(
-            out,
-            armed
-                ? "(it did not answer: it may be stuck in the kernel)\n"
-                : "(no stack: py-spy is missing or not allowed, and faulthandler is not armed)\n");
+        buf_puts(out, armed ? "(it did not answer: it may be stuck in the kernel)\n"
+                            : "(no stack: py-spy is missing or not allowed, and faulthandler is "
+                              "not armed, or python is starting or exiting)\n");
     for (int i = LESSER(frames.len, MOST_FRAMES) - 1; i >= 0; i--)
         buf_printf(out, "%.300s\n", frames.at[i]);
 }
@@ -167,9 +165,10 @@ void stack_send(const struct attempts *attempts, const struct message *question,
         attempt ? tree_main_program(&tree, attempt->report.pid, 0) : NULL;
     if (frozen)
         buf_puts(&text, STACK_FROZEN "\n");
+    else if (!pythons && (!program || text_starts(program->name, "python")))
+        buf_puts(&text, "(it is exiting)\n");
     else if (!pythons)
-        buf_printf(&text, "(no python is running%s%s)\n", program ? ", but " : "",
-                   program ? program->name : "");
+        buf_printf(&text, "(no python is running, but %s)\n", program->name);
     message_encode(out, &(struct message){MSG_STACK, question->task, question->attempt,
                                           .stack = buf_finish(&text, &arena)});
     arena_free(&arena);

@@ -24,7 +24,7 @@ static void finish(struct command *command, struct buf *out)
 static bool spawn(struct arena *arena, struct command *command, const struct wire_launch *order,
                   struct error *err)
 {
-    struct launch launch;
+    struct launch launch = {0};
     int ends[2][2];
     if (!launch_resolve(arena, order, ".", &launch, err))
         return false;

@@ -96,18 +96,26 @@ static bool is_service(struct arena *arena, const struct scene *scene,
            (parent && text_index(managers, parent->name) >= 0);
 }
 
+static bool is_silenced(struct arena *arena, pid_t pid, const char *descriptor)
+{
+    const char *target = proc_link(arena, pid, descriptor);
+    return !*target || strcmp(target, "/dev/null") == 0;
+}
+
 static int traits_of(struct arena *arena, const struct scene *scene, const struct process *process)
 {
     const struct process *parent = tree_find(&scene->all, process->parent);
     /* With hidepid, process 1 is not in sight. */
     bool gone = parent ? takes_in_orphans(arena, parent) : process->parent == 1;
-    bool daemon = process->session == process->pid ||
-                  (process->session == process->group &&
-                   strcmp(proc_link(arena, process->pid, "fd/1"), "/dev/null") == 0);
+    /* After a second fork it no longer leads the session that it made. */
+    bool daemon =
+        process->session == process->pid ||
+        (process->session && process->session == process->group &&
+         (is_silenced(arena, process->pid, "fd/0") || is_silenced(arena, process->pid, "fd/1")));
     return (proc_is_python(process->pid) ? TRAIT_PYTHON : 0) | (process->fork ? TRAIT_FORK : 0) |
            (process->nohup ? TRAIT_NOHUP : 0) | (daemon ? TRAIT_DAEMON : 0) |
            (gone ? TRAIT_PARENT_GONE : 0) |
-           (gone && proc_output_is_dead(process->pid) ? TRAIT_DEAD_OUTPUT : 0) |
+           (proc_output_is_dead(process->pid) ? TRAIT_DEAD_OUTPUT : 0) |
            (is_service(arena, scene, process, parent) ? TRAIT_SERVICE : 0) |
            (tree_is_rankmux(process) ? TRAIT_RANKMUX : 0) |
            (scene->carriers[process - scene->all.at] ? TRAIT_CARRIER : 0) |

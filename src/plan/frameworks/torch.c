@@ -5,11 +5,6 @@
 
 #include <string.h>
 
-static void set_number(struct scope *scope, env_edits *env, const char *name, int value)
-{
-    framework_set(scope, env, ENV_SET, name, arena_printf(scope->arena, "%d", value));
-}
-
 /* The tasks of a role stand together, so its last one is found by bisection. */
 static int role_size(const struct run *run, int task)
 {
@@ -25,17 +20,17 @@ static void add_ranks(struct scope *scope, env_edits *env)
 {
     const struct run *run = scope->state->run;
     const struct task *task = &run->tasks.at[scope->task];
-    int size = role_size(run, scope->task);
-    set_number(scope, env, "RANK", task->rank);
-    set_number(scope, env, "WORLD_SIZE", run->world_size);
-    set_number(scope, env, "LOCAL_RANK", task->local_rank);
-    set_number(scope, env, "LOCAL_WORLD_SIZE", task->local_size);
-    set_number(scope, env, "GROUP_RANK", task->node_rank);
-    set_number(scope, env, "GROUP_WORLD_SIZE", run->node_count);
+    int size = run->experiment.nodes ? run->world_size : role_size(run, scope->task);
+    framework_set_number(scope, env, "RANK", task->rank);
+    framework_set_number(scope, env, "WORLD_SIZE", run->world_size);
+    framework_set_number(scope, env, "LOCAL_RANK", task->local_rank);
+    framework_set_number(scope, env, "LOCAL_WORLD_SIZE", task->local_size);
+    framework_set_number(scope, env, "GROUP_RANK", task->node_rank);
+    framework_set_number(scope, env, "GROUP_WORLD_SIZE", run->node_count);
     framework_set(scope, env, ENV_SET, "ROLE_NAME",
                   size == run->world_size ? "default" : run_role(run, scope->task)->name);
-    set_number(scope, env, "ROLE_RANK", task->index);
-    set_number(scope, env, "ROLE_WORLD_SIZE", size);
+    framework_set_number(scope, env, "ROLE_RANK", task->index);
+    framework_set_number(scope, env, "ROLE_WORLD_SIZE", size);
 }
 
 static void add_elastic(struct scope *scope, env_edits *env)
@@ -45,9 +40,10 @@ static void add_elastic(struct scope *scope, env_edits *env)
     bool restarts = policy == RESTART_ALL || policy == RESTART_TASK;
     framework_set(scope, env, ENV_SET, "TORCHELASTIC_RUN_ID", placeholder_value(scope, "run"));
     /* PyTorch puts this in its store's keys, so it must be the same for all who start together. */
-    set_number(scope, env, "TORCHELASTIC_RESTART_COUNT", GREATER(scope->state->round - 1, 0));
-    set_number(scope, env, "TORCHELASTIC_MAX_RESTARTS",
-               restarts ? run->experiment.max_restarts : 0);
+    framework_set_number(scope, env, "TORCHELASTIC_RESTART_COUNT",
+                         GREATER(scope->state->round - 1, 0));
+    framework_set_number(scope, env, "TORCHELASTIC_MAX_RESTARTS",
+                         restarts ? run->experiment.max_restarts : 0);
     /* With True, every rank would wait for a store that only torchrun serves. */
     framework_set(scope, env, ENV_SET, "TORCHELASTIC_USE_AGENT_STORE", "False");
     framework_set(scope, env, ENV_SCRATCH, "TORCHELASTIC_ERROR_FILE", "error.json");
@@ -94,7 +90,7 @@ static bool check(const struct run *run, struct error *err)
     for (int i = 1; i < run->tasks.len; i++) {
         const struct task *task = &run->tasks.at[i];
         const struct role *role = run_role(run, i);
-        if (task[-1].role != task->role || task[-1].host != task->host)
+        if (run->experiment.nodes || task[-1].role != task->role || task[-1].host != task->host)
             continue;
         if (runs_torchrun(&run->experiment, role))
             return fail(err,

@@ -218,13 +218,19 @@ static void draw(struct screen *screen, struct rect area)
     table.cells.at[ATTEMPT] = area.width < WIDE ? "#" : "ATTEMPT";
     table.cells.at[METRIC] = metric;
     table.cells.at[LAST_LINE] = "LAST LINE";
-    grid_draw(&(struct grid){&table, &screen->table.top, selected_row(screen), screen->table.column,
-                             screen->table.reversed, style_of, screen},
-              area);
+    struct grid grid = {&table,
+                        &screen->table.top,
+                        selected_row(screen),
+                        screen->table.column,
+                        screen->table.reversed,
+                        style_of,
+                        screen};
+    grid_draw(&grid, area);
 
-    const int *widths = table_widths(&table);
-    for (int column = 0, x = area.x + 1; column < COLUMNS; x += widths[column++] + 2)
-        screen_hotspot(screen, (struct rect){area.y, x, 1, widths[column] + 2}, sort_by, column);
+    const int *widths = grid_widths(&grid, area.width);
+    for (int column = 0, x = area.x + 1; column < COLUMNS; x += widths[column++] + GRID_GAP)
+        screen_hotspot(screen, (struct rect){area.y, x, 1, widths[column] + GRID_GAP}, sort_by,
+                       column);
     for (int line = 1, row = screen->table.top; line < area.height && row < screen->table.rows.len;
          line++, row++)
         screen_hotspot(screen, (struct rect){area.y + line, area.x, 1, area.width}, focus_task,

@@ -1,0 +1,141 @@
+#include "agent/stub.h"
+
+#include "agent/proc/proc.h"
+#include "base/buf.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { MEETING_MS = 120000, RETRY_MS = 10, HANDOVER_MS = 10000, LARGEST_ENVIRONMENT = 4 << 20 };
+
+union rights {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(sizeof(int))];
+};
+
+static int open_socket(const char *meeting, bool listening)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    int len = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "rankmux-%u-rank-%.64s",
+                       getuid(), meeting);
+    socklen_t size = (socklen_t)(sizeof name.sun_family + 1 + (size_t)len);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (listening ? bind(fd, (struct sockaddr *)&name, size) != 0 || listen(fd, 1) != 0
+                  : connect(fd, (struct sockaddr *)&name, size) != 0)
+        fd_close(&fd);
+    return fd;
+}
+
+/* The name has no permissions. Returns 0 for another user's process. */
+static pid_t trusted_peer(int fd)
+{
+    struct ucred peer;
+    socklen_t len = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid()
+               ? peer.pid
+               : 0;
+}
+
+static bool hand_over(int keeper)
+{
+    const char *number = getenv("PMI_FD");
+    int descriptor = number ? (int)strtol(number, NULL, 10) : -1;
+    union rights rights = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)),
+                                      .cmsg_level = SOL_SOCKET,
+                                      .cmsg_type = SCM_RIGHTS}};
+    struct msghdr first = {.msg_iov = &(struct iovec){"", 1},
+                           .msg_iovlen = 1,
+                           .msg_control = number ? &rights : NULL,
+                           .msg_controllen = number ? sizeof rights : 0};
+    memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof descriptor);
+    struct buf block = {0};
+    for (char **entry = environ; *entry; entry++)
+        buf_add(&block, *entry, strlen(*entry) + 1);
+    bool sent = sendmsg(keeper, &first, 0) == 1 && buf_flush(&block, keeper) &&
+                shutdown(keeper, SHUT_WR) == 0;
+    buf_free(&block);
+    return sent;
+}
+
+int stub_main(const char *place)
+{
+    const char *rank = NULL;
+    for (const char *const *name =
+             (const char *const[]){"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", NULL};
+         *name && !rank; name++)
+        rank = getenv(*name);
+    char meeting[80], byte;
+    int keeper = -1;
+    snprintf(meeting, sizeof meeting, "%.48s-%.8s", place, rank ? rank : "?");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int64_t deadline = clock_steady() + MEETING_MS;
+         rank && clock_steady() < deadline && (keeper = open_socket(meeting, false)) < 0;)
+        poll(NULL, 0, RETRY_MS);
+    if (keeper < 0 || !trusted_peer(keeper) || !hand_over(keeper)) {
+        fprintf(
+            stderr,
+            "rankmux: mpirun has put rank %s where it was not planned; do not change its mapping\n",
+            rank ? rank : "?");
+        return 1;
+    }
+    proc_set_title("rankmux-stub", meeting);
+    if (read(keeper, &byte, 1) == 1)
+        return 0;
+    for (;;)
+        pause();
+}
+
+int stub_listen(const char *meeting)
+{
+    return open_socket(meeting, true);
+}
+
+static bool receive(int fd, struct buf *block, int *descriptor)
+{
+    union rights rights = {0};
+    struct msghdr first = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                           .msg_iovlen = 1,
+                           .msg_control = &rights,
+                           .msg_controllen = sizeof rights};
+    struct timeval patience = {HANDOVER_MS / SECOND, 0};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    ssize_t got = recvmsg(fd, &first, MSG_CMSG_CLOEXEC);
+    if (got == 1 && first.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
+        memcpy(descriptor, CMSG_DATA(&rights.header), sizeof *descriptor);
+    while (got > 0 && block->len < LARGEST_ENVIRONMENT)
+        got = buf_read(block, fd, 65536);
+    return got == 0 && block->len;
+}
+
+bool stub_accept(struct arena *arena, int listener, struct handover *handover)
+{
+    struct buf block = {0};
+    cpu_set_t cpus;
+    *handover = (struct handover){accept4(listener, NULL, NULL, SOCK_CLOEXEC), .descriptor = -1};
+    pid_t stub = trusted_peer(handover->stub);
+    bool ok = stub && receive(handover->stub, &block, &handover->descriptor);
+    for (size_t at = 0; ok && at < block.len; at += strlen(block.data + at) + 1)
+        vec_push(arena, &handover->env, arena_strdup(arena, block.data + at));
+    if (ok && sched_getaffinity(stub, sizeof cpus, &cpus) == 0)
+        sched_setaffinity(0, sizeof cpus, &cpus);
+    if (!ok)
+        fd_close(&handover->stub);
+    buf_free(&block);
+    return ok;
+}
+
+void stub_release(const struct handover *handover)
+{
+    if (handover->stub >= 0)
+        send(handover->stub, "", 1, MSG_NOSIGNAL);
+}

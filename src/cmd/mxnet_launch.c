@@ -1,0 +1,163 @@
+/* The command line of MXNet's tools/launch.py. */
+#include "base/template.h"
+#include "base/text.h"
+#include "cmd/dropin.h"
+#include "cmd/say.h"
+#include "plan/placeholder.h"
+
+#include <limits.h>
+#include <string.h>
+
+#define FORWARDED \
+    "KMP_AFFINITY LD_LIBRARY_PATH AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY DMLC_INTERFACE"
+
+static const struct flag flags[] = {
+    {"num-workers", 'n', "N", "how many workers"},
+    {"num-servers", 's', "N", "how many servers (as many as workers)"},
+    {"hostfile", 'H', "FILE", "a line host[:port] for each place in the rotation"},
+    {"launcher", 0, "local|ssh|mpi", "where the tasks run (ssh)"},
+    {"sync-dst-dir", 0, "DIR", "copy the current directory there on every host"},
+    {"env", 0, "NAME", "pass this variable of yours on"},
+    {"env-worker", 0, "NAME:VALUE", "set a variable for the workers"},
+    {"env-server", 0, "NAME:VALUE", "set a variable for the servers"},
+    {"p3", 0, NULL, "use the P3 key-value store"},
+    {0},
+};
+
+struct job {
+    int64_t workers, servers;
+    const char *launcher;
+};
+
+static bool read_job(const struct args *args, struct job *job, struct error *err)
+{
+    const char *workers = args_value(args, "num-workers"),
+               *servers = args_value(args, "num-servers"), *launcher = args_value(args, "launcher");
+    int choice;
+    job->launcher = launcher ? launcher : "ssh";
+    if (!workers || !number_parse(workers, 1, MAX_TASKS, &job->workers))
+        return fail(err, "-n must give the number of workers, from 1");
+    if (!number_parse(servers ? servers : workers, 0, MAX_TASKS, &job->servers))
+        return fail(err, "-s must give the number of servers, from 1");
+    if (job->servers == 0)
+        return fail(err, "-s 0 asks the launcher to be a rabit tracker, which MXNet's dist "
+                         "kvstores cannot use; give at least 1");
+    if (strcmp(job->launcher, "sge") == 0 || strcmp(job->launcher, "yarn") == 0)
+        return fail(err, "--launcher %s is not supported; use local, ssh or mpi", job->launcher);
+    if (!choice_parse("--launcher", "local|ssh|mpi", job->launcher, &choice, err))
+        return false;
+    if ((choice == 0) != !args_value(args, "hostfile"))
+        return fail(err,
+                    choice ? "--launcher %s needs a hostfile; give -H, or --launcher local"
+                           : "--launcher %s takes no hostfile; leave out -H",
+                    job->launcher);
+    return args->operands.len ||
+           fail(err, "give a command, as in: rankmux mxnet-launch -n 2 -H hosts python3 train.py");
+}
+
+/* The words are joined for a shell, and through eval no placeholder is filled in them. */
+static bool set_keys(struct dropin *d, const struct job *job, struct error *err)
+{
+    struct args *args = d->args;
+    struct arena *arena = &d->run.arena;
+    strings words = args->operands, names = args_values(args, "env");
+    const char *target = args_value(args, "sync-dst-dir");
+    bool local = strcmp(job->launcher, "local") == 0,
+         syncs = target && !local && strcmp(target, "None") != 0;
+    vec_each(word, &args->words)
+        vec_push(&args->arena, &words, *word);
+    vec_each(name, &names)
+        if (!variable_name_valid(*name))
+            return fail(err, "--env takes the name of a variable, not '%.80s'", *name);
+    vec_push(arena, &d->input.words, "eval");
+    vec_push(arena, &d->input.words, text_join(arena, &words, " "));
+    dropin_set(d, "name", "the command",
+               spec_default_name(arena, &(struct spec_input){0},
+                                 &(struct role){.command = d->input.words.at[1]}));
+    dropin_set(d, "framework", "mxnet-launch", "mxnet");
+    dropin_set(d, "hostfile", "-H", args_value(args, "hostfile"));
+    dropin_set(d, "hostfile_format", "-H", strcmp(job->launcher, "mpi") == 0 ? "auto" : "mxnet");
+    dropin_set(d, "count", "-n", args_value(args, "num-workers"));
+    dropin_set(d, "oversubscribe", "-n", "yes");
+    dropin_set(d, "forward", "--env",
+               arena_printf(arena, FORWARDED " %s", text_join(arena, &names, " ")));
+    dropin_set(d, "sync", "--sync-dst-dir", syncs ? "." : NULL);
+    dropin_set(d, "workdir", "--sync-dst-dir",
+               !syncs                   ? NULL
+               : strchr("/~$", *target) ? target
+                                        : arena_printf(arena, "~/%s", target));
+    dropin_variable(d, "DMLC_JOB_CLUSTER",
+                    strcmp(job->launcher, "ssh") == 0 ? NULL : job->launcher);
+    dropin_variable(d, "DMLC_PS_VAN_TYPE", args_value(args, "p3") ? "p3" : NULL);
+    dropin_variable(d, "DMLC_PS_WATER_MARK", args_value(args, "p3") ? "10" : NULL);
+    return true;
+}
+
+static bool add_variables(struct dropin *d, const char *flag, struct role *role, struct error *err)
+{
+    struct arena *arena = &d->run.arena;
+    strings given = args_values(d->args, flag);
+    vec_each(setting, &given) {
+        const char *colon = strchr(*setting, ':'),
+                   *name = colon ? arena_copy(arena, *setting, (size_t)(colon - *setting)) : "";
+        if (!colon || !variable_name_valid(name))
+            return fail(err, "--%s takes NAME:VALUE, not '%.80s'", flag, *setting);
+        pairs_set(arena, &role->env, name,
+                  template_plain(arena, placeholder_escape(arena, colon + 1)));
+    }
+    return true;
+}
+
+/* ssh goes round the hostfile's lines, servers first. mpirun fills each host's slots, for each role
+ * anew. */
+static void place(struct run *run, const struct job *job, struct role *role, int before, int count)
+{
+    const struct experiment *experiment = &run->experiment;
+    ints turns = experiment->mentions;
+    if (strcmp(job->launcher, "mpi") == 0) {
+        turns = (ints){0};
+        before = 0;
+        for (int host = 0; host < experiment->hosts.len; host++)
+            for (int slot = 0; slot < experiment->hosts.at[host].slots; slot++)
+                vec_push(&run->arena, &turns, host);
+    }
+    for (int i = 0; i < count && turns.len; i++)
+        vec_push(&run->arena, &role->places, turns.at[(before + i) % turns.len]);
+}
+
+static int launch(struct dropin *d)
+{
+    struct experiment *experiment = &d->run.experiment;
+    struct job job;
+    struct error err;
+    if (!read_job(d->args, &job, &err) || !set_keys(d, &job, &err))
+        return complain(EXIT_USAGE, &err);
+    int code = dropin_load(d);
+    if (code)
+        return code;
+    experiment_add_service(&d->run.arena, experiment, "scheduler")->count = 1;
+    struct role *server = experiment_add_service(&d->run.arena, experiment, "server"),
+                *worker = experiment->roles.at;
+    if (!add_variables(d, "env-server", server, &err) ||
+        !add_variables(d, "env-worker", worker, &err))
+        return complain(EXIT_USAGE, &err);
+    place(&d->run, &job, server, 0, (int)job.servers);
+    place(&d->run, &job, worker, (int)job.servers, (int)job.workers);
+    return dropin_run(d, &(struct manner){.lines = true, .raw = true});
+}
+
+static int run_mxnet_launch(struct args *args)
+{
+    struct dropin dropin = {args};
+    int code = launch(&dropin);
+    arena_free(&dropin.run.arena);
+    return code;
+}
+
+const struct verb verb_mxnet_launch = {"mxnet-launch",
+                                       "-n N [FLAGS] COMMAND [ARG...]",
+                                       "start a job from the command line of MXNet's launch.py",
+                                       flags,
+                                       INT_MAX,
+                                       TAKES_ANYTHING,
+                                       run_mxnet_launch};

@@ -1,0 +1,23 @@
+/*
+ * JAX has no variables of its own for a process's id and their count. It reads Open MPI's, once it
+ * sees OMPI_MCA_orte_hnp_uri, whose value it ignores when it is given the coordinator's address.
+ */
+#include "plan/framework.h"
+#include "plan/gpus.h"
+
+static void add_variables(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct task *task = &run->tasks.at[scope->task];
+    if (task->rank < 0)
+        return;
+    framework_set(scope, env, ENV_SET, "JAX_COORDINATOR_ADDRESS", framework_master(scope));
+    framework_set(scope, env, ENV_DEFAULT, "OMPI_MCA_orte_hnp_uri", "");
+    framework_set_number(scope, env, "OMPI_COMM_WORLD_RANK", task->rank);
+    framework_set_number(scope, env, "OMPI_COMM_WORLD_SIZE", run->world_size);
+    framework_set_number(scope, env, "OMPI_COMM_WORLD_LOCAL_RANK", task->local_rank);
+    if (run_role(run, scope->task)->gpus > 0)
+        framework_set(scope, env, ENV_SET, "JAX_LOCAL_DEVICE_IDS", gpus_own(scope));
+}
+
+const struct framework framework_jax = {"jax", NULL, add_variables, "jax"};

@@ -1,0 +1,67 @@
+/* MXNet: what ps-lite reads. Every role runs the same command, and the library numbers the nodes.
+ */
+#include "plan/framework.h"
+
+#include <string.h>
+
+static void add_role(struct run *run, const char *name, int count, int per_host)
+{
+    struct experiment *experiment = &run->experiment;
+    if (experiment_find_role(experiment, name) >= 0)
+        return;
+    struct role *role = experiment_add_service(&run->arena, experiment, name);
+    role->count = count;
+    role->per_host = per_host;
+}
+
+static void add_roles(struct run *run)
+{
+    add_role(run, "server", 0, 1);
+    add_role(run, "scheduler", 1, 0);
+}
+
+static bool check(const struct run *run, struct error *err)
+{
+    if (framework_count(run, "scheduler") != 1)
+        return fail(err, "mxnet has exactly one scheduler; drop the count of that role");
+    vec_each(role, &run->experiment.roles)
+        if (role->on_failure == RESTART_TASK)
+            return fail(err, "%s: ps-lite takes no restarted node back; use restart-all",
+                        pairs_get(&role->origins, "on_failure"));
+    return true;
+}
+
+static void add_variables(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct task *task = &run->tasks.at[scope->task];
+    const char *role = run_role(run, scope->task)->name;
+    bool server = strcmp(role, "server") == 0, scheduler = strcmp(role, "scheduler") == 0;
+    int workers = 0;
+    vec_each(other, &run->tasks)
+        workers += other->rank >= 0 &&
+                   !framework_has_service("mxnet", run->experiment.roles.at[other->role].name);
+    if (task->rank < 0 && !server && !scheduler)
+        return;
+    framework_set(scope, env, ENV_SET, "DMLC_ROLE", server || scheduler ? role : "worker");
+    framework_set_number(scope, env, "DMLC_NUM_WORKER", workers);
+    framework_set_number(scope, env, "DMLC_NUM_SERVER", framework_count(run, "server"));
+    framework_set(scope, env, ENV_SET, "DMLC_PS_ROOT_URI", placeholder_value(scope, "master_addr"));
+    framework_set(scope, env, ENV_SET, "DMLC_PS_ROOT_PORT",
+                  placeholder_value(scope, "master_port"));
+    if (scheduler)
+        return;
+    framework_set(scope, env, ENV_SET, "DMLC_NODE_HOST", placeholder_value(scope, "address"));
+    framework_set_number(scope, env, "DMLC_TASK_ID", server ? workers + task->index : task->rank);
+}
+
+const struct framework framework_mxnet = {
+    "mxnet",
+    check,
+    add_variables,
+    "mxnet",
+    .add_roles = add_roles,
+    .services = (const char *const[]){"scheduler", "server", NULL},
+    .master = "scheduler",
+    .services_leave = true,
+};

@@ -1,0 +1,84 @@
+/* PaddlePaddle: collective training, or with a role `server`, parameter servers. */
+#include "base/text.h"
+#include "plan/framework.h"
+#include "plan/gpus.h"
+
+#include <string.h>
+
+/* Of the servers, or of the ranks. */
+static const char *endpoints(struct scope *scope, bool servers)
+{
+    const struct run *run = scope->state->run;
+    strings list = {0};
+    for (int task = 0; task < run->tasks.len; task++) {
+        bool server = strcmp(run_role(run, task)->name, "server") == 0;
+        if (servers ? server : !server && run->tasks.at[task].rank >= 0)
+            vec_push(scope->arena, &list, framework_endpoint(scope, task));
+    }
+    return text_join(scope->arena, &list, ",");
+}
+
+static void add_collective(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct task *task = &run->tasks.at[scope->task];
+    framework_set(scope, env, ENV_SET, "PADDLE_CURRENT_ENDPOINT",
+                  framework_endpoint(scope, scope->task));
+    framework_set_number(scope, env, "PADDLE_GLOBAL_RANK", task->rank);
+    framework_set_number(scope, env, "PADDLE_GLOBAL_SIZE", run->world_size);
+    framework_set_number(scope, env, "PADDLE_NNODES", run->node_count);
+    framework_set_number(scope, env, "PADDLE_LOCAL_RANK", task->local_rank);
+    framework_set_number(scope, env, "PADDLE_RANK_IN_NODE", task->local_rank);
+    framework_set_number(scope, env, "PADDLE_LOCAL_SIZE", task->local_size);
+    framework_set(scope, env, ENV_SET, "PADDLE_MASTER", framework_master(scope));
+    /* Paddle would prefer these to PADDLE_MASTER. */
+    framework_set(scope, env, ENV_UNSET, "MASTER_ADDR", "");
+    framework_set(scope, env, ENV_UNSET, "MASTER_PORT", "");
+}
+
+static void add_serving(struct scope *scope, env_edits *env, bool server)
+{
+    framework_set(scope, env, ENV_SET, "TRAINING_ROLE", server ? "PSERVER" : "TRAINER");
+    framework_set(scope, env, ENV_SET, "PADDLE_ROLE", server ? "PSERVER" : "TRAINER");
+    framework_set(scope, env, ENV_SET, "PADDLE_PSERVERS_IP_PORT_LIST", endpoints(scope, true));
+    framework_set(scope, env, ENV_SET, "POD_IP", placeholder_value(scope, "address"));
+    framework_set(scope, env, ENV_SET, "PADDLE_PORT", placeholder_value(scope, "port"));
+}
+
+static void add_variables(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct role *role = run_role(run, scope->task);
+    int rank = run->tasks.at[scope->task].rank;
+    bool server = strcmp(role->name, "server") == 0, serving = framework_count(run, "server");
+    /* Its RPC would go through them even if they were empty. */
+    framework_set(scope, env, ENV_UNSET, "http_proxy", "");
+    framework_set(scope, env, ENV_UNSET, "https_proxy", "");
+    if (rank < 0 && !server)
+        return;
+    framework_set_number(scope, env, "PADDLE_TRAINERS_NUM", run->world_size);
+    framework_set(scope, env, ENV_SET, "PADDLE_TRAINER_ENDPOINTS", endpoints(scope, false));
+    if (serving)
+        add_serving(scope, env, server);
+    else
+        add_collective(scope, env);
+    if (server)
+        return;
+    framework_set_number(scope, env, "PADDLE_TRAINER_ID", rank);
+    if (role->gpus == 0)
+        framework_set(scope, env, ENV_DEFAULT, "PADDLE_DISTRI_BACKEND", "gloo");
+    else
+        framework_set(scope, env, ENV_SET, "FLAGS_selected_gpus", gpus_own(scope));
+}
+
+static bool check(const struct run *run, struct error *err)
+{
+    int server = experiment_find_role(&run->experiment, "server");
+    return server < 0 || run->experiment.roles.at[server].service ||
+           fail(err, "%s: Paddle's servers never exit, so they must be a service",
+                pairs_get(&run->experiment.roles.at[server].origins, "service"));
+}
+
+const struct framework framework_paddle = {
+    "paddle", check, add_variables,
+    "paddle", true,  .services = (const char *const[]){"server", NULL}};

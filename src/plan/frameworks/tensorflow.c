@@ -1,0 +1,50 @@
+/* TensorFlow: TF_CONFIG, in which a role's name is its tasks' type. */
+#include "base/text.h"
+#include "plan/framework.h"
+
+#include <string.h>
+
+static const char *const types[] = {"chief", "worker", "ps", "evaluator", NULL};
+
+static bool check(const struct run *run, struct error *err)
+{
+    vec_each(role, &run->experiment.roles)
+        if (!role->service && text_index(types, role->name) < 0)
+            return fail(err,
+                        "%s: TensorFlow has no type of task '%s'; name the role chief, worker, ps "
+                        "or evaluator, or make it a service",
+                        pairs_get(&role->origins, "role"), role->name);
+    for (const char *const *type = (const char *const[]){"chief", "evaluator", NULL}; *type; type++)
+        if (framework_count(run, *type) > 1)
+            return fail(err, "TensorFlow allows one %s; give that role count = 1", *type);
+    return true;
+}
+
+/* An evaluator is told of the cluster, but is no part of it. No address has a character to escape.
+ */
+static void add_variables(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const char *type = run_role(run, scope->task)->name;
+    strings jobs = {0};
+    if (text_index(types, type) < 0)
+        return;
+    for (const char *const *job = types; strcmp(*job, "evaluator") != 0; job++) {
+        strings members = {0};
+        for (int task = 0; task < run->tasks.len; task++)
+            if (strcmp(run_role(run, task)->name, *job) == 0)
+                vec_push(scope->arena, &members, framework_endpoint(scope, task));
+        if (members.len)
+            vec_push(scope->arena, &jobs,
+                     arena_printf(scope->arena, "\"%s\": [\"%s\"]", *job,
+                                  text_join(scope->arena, &members, "\", \"")));
+    }
+    framework_set(scope, env, ENV_SET, "TF_CONFIG",
+                  arena_printf(scope->arena,
+                               "{\"cluster\": {%s}, \"task\": {\"type\": \"%s\", \"index\": %d}}",
+                               text_join(scope->arena, &jobs, ", "), type,
+                               run->tasks.at[scope->task].index));
+}
+
+const struct framework framework_tensorflow = {"tensorflow", check, add_variables, "tensorflow",
+                                               .services = (const char *const[]){"ps", NULL}};

@@ -1,0 +1,165 @@
+#include "plan/mpirun.h"
+
+#include "base/template.h"
+#include "base/text.h"
+#include "plan/framework.h"
+#include "plan/shell.h"
+
+#include <string.h>
+
+int mpirun_task(const struct run *run)
+{
+    int last = run->tasks.len - 1;
+    return strcmp(run->experiment.launcher, "mpi") == 0 &&
+                   strcmp(run_role(run, last)->name, MPIRUN_ROLE) == 0
+               ? last
+               : -1;
+}
+
+static bool check(const struct run *run, struct error *err)
+{
+    vec_each(role, &run->experiment.roles) {
+        if (strcmp(role->name, MPIRUN_ROLE) == 0 && role->origins.len)
+            return fail(err, "%s: that name is taken by mpirun itself; choose another",
+                        pairs_get(&role->origins, "role"));
+        if (!role->service && (role->on_failure == RESTART_TASK || role->on_failure == CONTINUE))
+            return fail(err, "%s: MPI's ranks live and die together; use stop-all or restart-all",
+                        pairs_get(&role->origins, "on_failure"));
+    }
+    int node = 0;
+    vec_each(task, &run->tasks) {
+        if (task->rank >= 0 && task->node_rank < node)
+            return fail(err, "mpirun numbers the ranks host by host, and these roles would not; "
+                             "give each role hosts of its own");
+        node = GREATER(node, task->node_rank);
+    }
+    return true;
+}
+
+bool mpirun_add(struct run *run, struct error *err)
+{
+    struct experiment *experiment = &run->experiment;
+    if (strcmp(experiment->launcher, "mpi") != 0 || run->world_size == 1)
+        return true;
+    if (!check(run, err))
+        return false;
+    const struct role *first = run_role(run, run_leader(run));
+    struct role role = {MPIRUN_ROLE,
+                        .setup = first->setup,
+                        .workdir = first->workdir,
+                        .env = first->env,
+                        .gpus = -1,
+                        .on_failure = first->on_failure,
+                        .service = true};
+    vec_push(&run->arena, &experiment->roles, role);
+    vec_push(&run->arena, &run->tasks,
+             (struct task){MPIRUN_ROLE ".0", experiment->roles.len - 1, 0,
+                           run->tasks.at[run_leader(run)].host, -1, -1, -1, -1});
+    return true;
+}
+
+static const char *meeting_place(struct arena *arena, const struct state *state)
+{
+    return arena_printf(arena, "%s-%d", state->run->id ? state->run->id : "{id}", state->round);
+}
+
+const char *mpirun_meeting(struct arena *arena, const struct state *state, int task)
+{
+    int rank = state->run->tasks.at[task].rank;
+    return rank < 0 || mpirun_task(state->run) < 0
+               ? NULL
+               : arena_printf(arena, "%s-%d", meeting_place(arena, state), rank);
+}
+
+/* The first host logs in to the others, so this machine needs its name among them. */
+static void add_hostfiles(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct experiment *experiment = &run->experiment;
+    struct buf open_mpi = {0}, mpich = {0};
+    for (int i = 0; i < run->tasks.len; i++) {
+        const struct task *task = &run->tasks.at[i];
+        if (task->local_rank != 0)
+            continue;
+        const struct host *host = &experiment->hosts.at[scope->state->tasks[i].host];
+        const char *name = host_is_local(experiment, host)
+                               ? (run->node_count > 1 ? this_machine() : "localhost")
+                           : host->address ? host->address
+                                           : host->hostname;
+        const char *user = host->user ? host->user : experiment->ssh.user;
+        int port = host->port ? host->port : experiment->ssh.port;
+        buf_printf(&open_mpi, "%s%s%s slots=%d%s\n", user ? user : "", user ? "@" : "", name,
+                   task->local_size, port ? arena_printf(scope->arena, " port=%d", port) : "");
+        buf_printf(&mpich, "%s:%d%s%s\n", name, task->local_size, user ? " user=" : "",
+                   user ? user : "");
+    }
+    framework_set(scope, env, ENV_SET, "RANKMUX_OPEN_MPI_HOSTS",
+                  buf_finish(&open_mpi, scope->arena));
+    framework_set(scope, env, ENV_SET, "RANKMUX_MPICH_HOSTS", buf_finish(&mpich, scope->arena));
+    framework_set(scope, env, ENV_SCRATCH, "RANKMUX_HOSTFILE", "hostfile");
+}
+
+/* For sh. Any agent of the run that is on the host has the stub's program. */
+static const char *stub_script(struct scope *scope)
+{
+    const struct run *run = scope->state->run;
+    return arena_printf(scope->arena,
+                        "for b in %s; do for d in \"$b\"/rankmux-$(id -u)/%s-*; do [ -O \"$d\" ] "
+                        "&& [ -x \"$d/program\" ] && "
+                        "exec \"$d/program\" stub %s; done; done; echo rankmux has no agent on "
+                        "$(uname -n), where mpirun put a rank >&2; exit 1",
+                        node_dir_places(scope->arena, run->experiment.node_dir),
+                        run->id ? run->id : "{id}", meeting_place(scope->arena, scope->state));
+}
+
+static void add_words(struct scope *scope, struct buf *out, const char *flag, const char *list,
+                      const char *separators)
+{
+    strings words = text_split(scope->arena, list ? list : "", separators);
+    vec_each(word, &words) {
+        buf_printf(out, " %s", flag);
+        shell_quote(out, *word);
+    }
+}
+
+/* Each is NAME=VALUE or NAME VALUE. */
+static void add_parameters(struct scope *scope, struct buf *out, const char *list)
+{
+    strings words = text_split(scope->arena, list ? list : "", BLANKS "\n=");
+    for (int i = 0; i < words.len; i++) {
+        buf_puts(out, i % 2 ? " " : " --mca ");
+        shell_quote(out, words.at[i]);
+    }
+}
+
+const char *mpirun_command(struct scope *scope, env_edits *env)
+{
+    const struct run *run = scope->state->run;
+    const struct mpi_options *mpi = &run->experiment.mpi;
+    struct buf out = {0}, prefix = {0};
+    strings unused = {0};
+    add_hostfiles(scope, env);
+    if (mpi->prefix)
+        shell_add_word(scope->arena, &prefix, mpi->prefix, &unused);
+    buf_printf(&out, "mpirun=%s%s", buf_text(&prefix), mpi->prefix ? "/bin/" : "");
+    shell_quote(&out, mpi->mpirun);
+    buf_puts(
+        &out,
+        "\ncase $(\"$mpirun\" --version 2>&1) in\n"
+        "*'Open MPI'* | *OpenRTE*) printf %s \"$RANKMUX_OPEN_MPI_HOSTS\" >\"$RANKMUX_HOSTFILE\"; "
+        "set -- --hostfile \"$RANKMUX_HOSTFILE\" --map-by slot");
+    buf_printf(&out, "%s%s", mpi->prefix ? " --prefix " : "", buf_text(&prefix));
+    add_parameters(scope, &out, mpi->mca);
+    add_words(scope, &out, "-x ", mpi->export, BLANKS ",\n");
+    buf_puts(&out, ";;\n*) printf %s \"$RANKMUX_MPICH_HOSTS\" >\"$RANKMUX_HOSTFILE\"; set -- -f "
+                   "\"$RANKMUX_HOSTFILE\" ");
+    strings names = text_split(scope->arena, mpi->export ? mpi->export : "", BLANKS ",\n");
+    buf_puts(&out, names.len ? "-genvlist " : "-genvnone");
+    if (names.len)
+        shell_quote(&out, text_join(scope->arena, &names, ","));
+    buf_printf(&out, ";;\nesac\nexec \"$mpirun\" \"$@\" %s -n %d /bin/sh -c ",
+               mpi->extra ? mpi->extra : "", run->world_size);
+    shell_quote(&out, stub_script(scope));
+    buf_free(&prefix);
+    return buf_finish(&out, scope->arena);
+}

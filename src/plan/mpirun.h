@@ -1,0 +1,26 @@
+/*
+ * The `mpi` launcher's part of a plan. mpirun is a service on the first host. What it starts for
+ * each rank is a stub, which hands MPI's variables to that rank's keeper; the keeper starts the
+ * task.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/mem.h"
+#include "base/template.h"
+#include "model/run.h"
+#include "plan/placeholder.h"
+
+#define MPIRUN_ROLE "mpirun"
+
+/* Once the other tasks are placed: adds mpirun's, unless there is only one rank. */
+bool mpirun_add(struct run *run, struct error *err);
+
+/* Its index, or -1. */
+int mpirun_task(const struct run *run);
+
+/* The shell command of that task, and the variables that it reads. */
+const char *mpirun_command(struct scope *scope, env_edits *env);
+
+/* The name under which a keeper waits for its stub; NULL if the task needs none. */
+const char *mpirun_meeting(struct arena *arena, const struct state *state, int task);

@@ -1,0 +1,70 @@
+"""The mpi launcher, with Open MPI and with MPICH."""
+
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from harness import EXAMPLES, SYSTEM_PATH, TOP, need, need_module
+
+HOSTS = ["-w", "node1:2,node2"]
+
+
+@pytest.fixture(params=["openmpi", "mpich"])
+def mpi(request, cluster):
+    program = cluster.shared / f"ranks.{request.param}"
+    compiler = need(f"mpicc.{request.param}")
+    subprocess.run(
+        [compiler, "-o", program, TOP / "tests/fixtures/ranks.c"],
+        env={"PATH": SYSTEM_PATH},
+        check=True,
+    )
+    flags = ["--launcher=mpi", f"--mpirun={need(f'mpirun.{request.param}')}", *HOSTS]
+    return SimpleNamespace(flags=flags, program=program)
+
+
+def test_each_rank_has_its_own_log(ml, mpi):
+    ml.shell(f"echo $RANK on $(hostname); exec {mpi.program}", *mpi.flags)
+    for rank, host in enumerate(["node1", "node1", "node2"]):
+        assert ml.log(rank) == f"{rank} on {host}\nrank {rank} sum 6\n"
+    assert ml.tasks("id")[-1] == "mpirun.0" and set(ml.tasks("state")) == {"succeeded"}
+
+
+def test_a_failing_rank_gives_its_code_and_all_start_again(ml, mpi):
+    ml.shell(f"{mpi.program} 2", *mpi.flags, "--max-restarts=1", code=7)
+    assert ml.json("why")["task"] == "worker.2" and ml.log(0).count("sum 6") == 2
+    ml.shell(f"{mpi.program} 1 abort", *mpi.flags, code=9)
+
+
+def test_a_kill_gives_the_ranks_their_grace(ml, mpi):
+    save = "if [ $RANK = 0 ]; then exit 1; fi; sleep 2; echo saved; exit"
+    ml.start(f"trap '{save}' TERM; setsid sleep 600 & echo up; wait", *mpi.flags)
+    for rank in range(3):
+        ml.await_log("up", rank)
+    assert "restart the whole" in ml("restart", "-t", "1", code=125).err
+    ml("kill")
+    assert "saved" in ml.log(1) and "saved" in ml.log(2)
+
+
+def test_mpi4py(ml):
+    need_module("mpi4py")
+    ml.write("with_mpi.py", (EXAMPLES / "frameworks/with_mpi.py").read_text())
+    ml.write(
+        "mpi.ini",
+        (EXAMPLES / "frameworks/mpi.ini").read_text() + "mca = btl=tcp,self\nextra = -x FOO=a=b\n",
+    )
+    flags = [f"--mpirun={need('mpirun.openmpi')}", "--setup=echo $OMPI_MCA_btl $FOO"]
+    out = ml("run", "mpi.ini", *HOSTS, *flags).out
+    assert out.count("sum 6") == 3 and "[worker.2] tcp,self a=b" in out
+
+
+def test_one_rank_needs_no_mpirun_and_a_missing_one_is_named(rmx):
+    flags = ["--launcher=mpi", "--mpirun=no-such-mpirun"]
+    assert rmx.shell("echo alone", *flags).out == "[worker.0] alone\n"
+    done = rmx.shell("echo never", *flags, "-n2", "-d", code=127)
+    assert (
+        "mpirun.0 on localhost exited" in done.err and "no-such-mpirun" in done.err and not done.out
+    )
+    assert (
+        "live and die together"
+        in rmx.shell("true", *flags, "-n2", "--on-failure=continue", code=2).err
+    )
