@@ -102,8 +102,7 @@ static bool add_variables(struct dropin *d, const char *flag, struct role *role,
                    *name = colon ? arena_copy(arena, *setting, (size_t)(colon - *setting)) : "";
         if (!colon || !variable_name_valid(name))
             return fail(err, "--%s takes NAME:VALUE, not '%.80s'", flag, *setting);
-        pairs_set(arena, &role->env, name,
-                  template_plain(arena, placeholder_escape(arena, colon + 1)));
+        pairs_set(arena, &role->env, name, template_plain(arena, colon + 1));
     }
     return true;
 }

@@ -40,6 +40,7 @@ strings concerns_alerts(struct arena *arena, const struct gauges *gauges)
     static const char *const meanings[] = {
         [ALERT_SLOW] = "far slower than its peers",
         [ALERT_SILENT] = "silent while the others print",
+        [ALERT_ERROR] = "printed an error, and has neither exited nor gone on",
         [ALERT_PROMPT] = "waiting at a prompt",
         [ALERT_FROZEN] = "stopped by a signal, such as SIGSTOP",
     };

@@ -14,7 +14,7 @@ enum {
     FEWEST_VALUES = 5
 };
 
-const char *const alert_names[] = {NULL, "slow", "silent", "NaN", "prompt", "stopped"};
+const char *const alert_names[] = {NULL, "slow", "silent", "NaN", "error", "prompt", "stopped"};
 
 int64_t alerts_silence(const struct task_state *task, const struct vitals *vitals, int64_t now)
 {
@@ -33,6 +33,16 @@ static bool is_at_prompt(const struct vitals *vitals, int64_t silence)
         found |=
             text_ends(line, likely[i]) || (text_ends(line, ": ") && strcasestr(line, "enter "));
     return found;
+}
+
+/* As a rank does that waits for its peers while it cleans up. JAX adds a line of its own. */
+static bool is_stuck_at_error(const struct vitals *vitals, int64_t silence)
+{
+    const char *line = buf_text(&vitals->last_line), *error = strstr(line, "Error: ");
+    line = text_starts(line, "[rank") && strchr(line, ' ') ? strchr(line, ' ') + 1 : line;
+    return silence >= SILENT_MS / 2 &&
+           ((error && error > line && error < line + strcspn(line, " ")) ||
+            text_starts(line, "For simplicity, JAX"));
 }
 
 /* An infinite best_loss is only where a search for the least begins. */
@@ -128,9 +138,10 @@ void alerts_find(const struct state *state, const struct vitals *vitals, const s
             if (run->tasks.at[task].role != role)
                 continue;
             int64_t silence = alerts_silence(&state->tasks[task], &vitals[task], now);
-            alerts[task] = !is_watched(state, task)               ? ALERT_NONE
-                           : usages && usages[task].frozen        ? ALERT_FROZEN
-                           : is_at_prompt(&vitals[task], silence) ? ALERT_PROMPT
+            alerts[task] = !is_watched(state, task)                    ? ALERT_NONE
+                           : usages && usages[task].frozen             ? ALERT_FROZEN
+                           : is_at_prompt(&vitals[task], silence)      ? ALERT_PROMPT
+                           : is_stuck_at_error(&vitals[task], silence) ? ALERT_ERROR
                            : alerts_broken_series(&vitals[task], state->tasks[task].started)
                                ? ALERT_NAN
                                : compare(&vitals[task], silence, usual);

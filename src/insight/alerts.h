@@ -5,7 +5,15 @@
 #include "insight/vitals.h"
 #include "model/state.h"
 
-enum alert { ALERT_NONE, ALERT_SLOW, ALERT_SILENT, ALERT_NAN, ALERT_PROMPT, ALERT_FROZEN };
+enum alert {
+    ALERT_NONE,
+    ALERT_SLOW,
+    ALERT_SILENT,
+    ALERT_NAN,
+    ALERT_ERROR,
+    ALERT_PROMPT,
+    ALERT_FROZEN
+};
 
 /* As shown, as in "silent". The first is NULL. */
 extern const char *const alert_names[];

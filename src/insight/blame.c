@@ -24,12 +24,12 @@ static bool took_part(const struct trial *t, int index)
            (task->round == t->state->round || task->reason == REASON_START);
 }
 
-/* Losing a peer makes a program exit or abort. It never makes the kernel kill it. */
+/* Losing a peer makes a program exit or crash. It never gets it killed from outside. */
 static bool is_victim(const struct trial *t, int index)
 {
     const struct task_state *task = &t->state->tasks[index];
     bool mild = task->reason == REASON_EXIT || task->reason == REASON_STOPPED ||
-                task->code == 128 + SIGABRT;
+                task->code == 128 + SIGABRT || task->code == 128 + SIGSEGV;
     return t->testimonies[index].tells == TELLS_OF_PEER &&
            (t->count > 1 || t->state->run->world_size > 1) && mild;
 }

@@ -127,19 +127,3 @@ const char *placeholder_fill(struct scope *scope, const char *template)
     }
     return buf_finish(&out, scope->arena);
 }
-
-const char *placeholder_escape(struct arena *arena, const char *text)
-{
-    struct buf out = {0};
-    while (*text) {
-        const char *after = text;
-        bool escaped;
-        if (placeholder_take(&after, &escaped) && !escaped) {
-            buf_printf(&out, "{%.*s}", (int)(after - text), text);
-            text = after;
-        } else {
-            buf_putc(&out, *text++);
-        }
-    }
-    return buf_finish(&out, arena);
-}

@@ -23,6 +23,3 @@ const char *placeholder_take(const char **at, bool *escaped);
 
 /* Fills the placeholders in a template, and returns a template. */
 const char *placeholder_fill(struct scope *scope, const char *template);
-
-/* The text with its placeholders in double braces, so that they stay as they are. */
-const char *placeholder_escape(struct arena *arena, const char *text);

@@ -31,8 +31,9 @@ static struct badge running_badge(struct arena *arena, const struct screen *scre
                               arena_printf(arena, "silent %s", duration_clock(silence).text),
                               INK(YELLOW, STYLE_BOLD)};
     if (alert)
-        return (struct badge){"!", alert_names[alert],
-                              INK(alert == ALERT_NAN ? RED : YELLOW, STYLE_BOLD)};
+        return (struct badge){
+            "!", alert_names[alert],
+            INK(alert == ALERT_NAN || alert == ALERT_ERROR ? RED : YELLOW, STYLE_BOLD)};
     return (struct badge){
         status_glyph(STATUS_RUNNING),
         arena_strdup(arena, duration_clock(task_duration(task, clock_wall())).text),

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 
 import pytest
 from harness import EXAMPLES, TOP, need, need_module
@@ -140,9 +139,13 @@ HEAVY = [
 if "FRAMEWORKS" in os.environ:
 
     @pytest.mark.parametrize("name, file, flags", HEAVY)
-    def test_from_conda_forge(ml, name, file, flags):
+    def test_from_conda_forge(cluster, ml, name, file, flags):
         prefix = f"{os.environ['FRAMEWORKS']}/{name}"
-        assert subprocess.run([f"{prefix}/bin/python3", "-c", ""]).returncode == 0
+        assert os.access(f"{prefix}/bin/python3", os.X_OK)
+        for node in cluster.NODES if name == "jax" else []:  # on CPUs, it goes by the host's name
+            (cluster.path / "hosts" / node / "etc-hosts").write_text(
+                "127.0.0.1 localhost\n" + (cluster.path / "names").read_text()
+            )
         flags = [*flags, f"--prefix={prefix}"] if file == "mpi.ini" else flags
         ml.prefix.append(f"CONDA_PREFIX={prefix}")
         assert sums(ml("run", f"ex/frameworks/{file}", *FOUR, *flags)) == ["10"] * 4

@@ -189,10 +189,11 @@ def test_the_mouse(rmx, term):
 
 def test_nan_a_straggler_and_a_silent_rank_are_flagged(rmx, term):
     talk = """for i in $(seq 9); do echo "loss=$([ $RANK = 1 ] && echo nan || echo 1) step_time=$((RANK == 2 ? 9 : 1))"; done
-    echo waits; while [ $RANK != 3 ]; do echo tick; sleep 0.2; done; sleep 600"""
+    echo waits; while [ $RANK -lt 3 ]; do echo tick; sleep 0.2; done; [ $RANK = 3 ] || echo KeyError: 1; sleep 600"""
     attach(rmx, term, talk, "-n5")
     term.see("! worker.1", "NaN", "! worker.2", "slow", "◌ worker.3", "silent")
-    assert rmx.tasks("alert") == [None, "NaN", "slow", "silent", None]
+    assert rmx.tasks("alert") == [None, "NaN", "slow", "silent", "error"]
+    assert "worker.1: loss is NaN" in rmx("why").out
 
 
 def test_typing_into_all_and_send(rmx, term):

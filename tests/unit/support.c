@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "base/file.h"
+#include "plan/framework.h"
 #include "plan/plan.h"
 #include "spec/spec.h"
 

@@ -51,7 +51,7 @@ TEST(the_encoding_is_fixed)
 
 TEST(other_versions_are_understood)
 {
-    struct message newer = decoded("\x07\0\0\0\x07\x09\x02\x04\x1e\0\xff\xff\xff", 13);
+    struct message newer = decoded("\x08\0\0\0\x07\x09\x02\x04\x1e\0\0\xff\xff\xff", 14);
     assert_true(newer.type == MSG_STOP && newer.task == 1 && newer.attempt == 2 &&
                 newer.signal.number == 15);
     assert_int_equal(decoded("\x02\0\0\0\x1f\x09\xff\xff", 8).type, 31);

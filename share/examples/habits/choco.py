@@ -13,8 +13,12 @@ for option in ("local_rank", "n_mpi_process"):
     parser.add_argument(f"--{option}", type=int, required=True)
 args = parser.parse_args()
 
+total = torch.tensor(args.local_rank + 1)
 if args.backend == "mpi":
-    dist.init_process_group("mpi")
+    from mpi4py import MPI  # few builds of PyTorch have MPI in them
+
+    assert MPI.COMM_WORLD.rank == args.local_rank
+    total = MPI.COMM_WORLD.allreduce(total)
 else:
     meeting = os.path.join(args.checkpoint, "tmp", args.timestamp)
     os.makedirs(meeting, exist_ok=True)
@@ -24,6 +28,5 @@ else:
         rank=args.local_rank,
         world_size=args.n_mpi_process,
     )
-total = torch.tensor(dist.get_rank() + 1)
-dist.all_reduce(total)
+    dist.all_reduce(total)
 print(f"sum {total.item()}")
