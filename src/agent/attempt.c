@@ -52,7 +52,7 @@ static struct attempt *add(struct attempts *all, int task, int number)
 static void forget(struct attempts *all, struct attempt *attempt)
 {
     struct attempt **link = &all->first;
-    while (*link != attempt)
+    while (*link && *link != attempt)
         link = &(*link)->next;
     *link = attempt->next;
     fd_close(&attempt->keeper);

@@ -175,6 +175,6 @@ const char *diagnosis_words(struct arena *arena, const struct rundir *dir)
             blame.detail || blame.reason == REASON_STALL ? words_blame(arena, state, &blame)
                                                          : words_cause(arena, state));
     const char *details = why_details(arena, &dir->run, &blame, WHY_IN_FULL);
-    return arena_printf(arena, "%s%s%s%s%s", heading, *details ? "\n\n" : "", details,
+    return arena_printf(arena, "%s%s%s%s%s", heading, *details ? "\n" : "", details,
                         *concerns ? "\n\nnow: " : "", concerns);
 }

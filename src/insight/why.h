@@ -7,8 +7,8 @@
 
 enum why_length {
     WHY_BRIEF,  /* the error's own line, its hint, and the victims */
-    WHY_USUAL,  /* with the traceback or the last lines */
-    WHY_IN_FULL /* and the stacks */
+    WHY_USUAL,  /* the traceback or the last lines first, as the end of a run has it */
+    WHY_IN_FULL /* the brief one, and then the traceback and the stacks */
 };
 
 /* What follows the line that names the cause. It may be empty. */

@@ -53,7 +53,7 @@ struct badge task_badge(struct arena *arena, const struct screen *screen, int in
                               INK(RED, STYLE_BOLD)};
     if (status == STATUS_RUNNING)
         return running_badge(arena, screen, index);
-    if (status == STATUS_FAILED && is_victim(arena, state, index))
+    if (is_victim(arena, state, index))
         return (struct badge){status_glyph(STATUS_KILLED), "victim", PLAIN(0)};
     if (status == STATUS_FAILED)
         badge.caption = task->reason == REASON_OOM ? "OOM" : words_ending(arena, task);

@@ -47,15 +47,20 @@ static void write_page(struct pen *pen, const struct layout *layout)
 static void write_tabs(struct screen *screen, struct pen *pen, int room)
 {
     int wanted = 0;
+    bool passed = false;
     for (int i = 0; i < VIEW_COUNT; i++)
         wanted += (int)strlen(views[i]->name) + 4;
     pen->end -= wanted > room && screen->view != views[VIEW_COUNT - 1];
     for (int i = VIEW_COUNT - 1; i >= 0; i--) {
         bool shown = screen->view == views[i];
         int end = pen->end;
+        passed |= shown;
         char text[24];
-        snprintf(text, sizeof text, shown || wanted <= room ? " %d %s " : " %d", i + 1,
-                 views[i]->name);
+        snprintf(text, sizeof text,
+                 shown || wanted <= room ? " %d %s "
+                 : passed                ? "%d "
+                                         : " %d",
+                 i + 1, views[i]->name);
         pen_write_right(pen, shown ? INK(CYAN, STYLE_REVERSE) : PLAIN(STYLE_DIM), text);
         screen_hotspot(screen, (struct rect){pen->y, pen->end, 1, end - pen->end}, focus_view, i);
     }

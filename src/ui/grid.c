@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-enum { ROOMY = 110 };
-
 static bool is_figure(const char *cell)
 {
     cell += strspn(cell, " ");
@@ -57,7 +55,7 @@ int *grid_widths(const struct grid *grid, int room)
 {
     const struct table *table = grid->table;
     int *widths = table_widths(table);
-    for (int column = 0; column + 1 < table->columns && room < ROOMY; column++) {
+    for (int column = 0; column + 1 < table->columns && room < GRID_ROOMY; column++) {
         bool empty = column != grid->sorted;
         for (int at = table->columns + column; at < table->cells.len; at += table->columns)
             empty &= strcmp(table->cells.at[at] + strspn(table->cells.at[at], " "), "-") == 0;

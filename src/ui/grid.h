@@ -14,7 +14,7 @@ struct grid {
     const void *context;
 };
 
-enum { GRID_GAP = 2 };
+enum { GRID_GAP = 2, GRID_ROOMY = 110 };
 
 /* Where there is little room, a column that has only dashes is left out: its width is -GRID_GAP. */
 int *grid_widths(const struct grid *grid, int room);

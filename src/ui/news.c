@@ -82,7 +82,7 @@ void news_draw(struct screen *screen, struct rect *area)
     } else if (!screen->sheet.kind) {
         add_lines(&arena, &all, about_run(&arena, screen), plain, area->width);
     }
-    for (int i = LESSER(all.len, area->height / 3) - 1; i >= 0; i--) {
+    for (int i = LESSER(all.len, area->height / 3) - 1; all.len && i >= 0; i--) {
         struct pen pen = pen_take_bottom(area);
         pen_printf(&pen, all.at[i].style, " %s", all.at[i].text);
         pen_fill(&pen, all.at[i].style, " ");

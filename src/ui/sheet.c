@@ -36,6 +36,12 @@ static const char *help_text(struct arena *arena, int width)
     return buf_finish(&out, arena);
 }
 
+static const char *why_text(struct arena *arena, const struct screen *screen)
+{
+    const char *text = diagnosis_words(arena, screen->dir), *rest = strchrnul(text, '\n');
+    return arena_printf(arena, "\033[1m%.*s\033[0m%s", (int)(rest - text), text, rest);
+}
+
 static const char *stacks_text(struct arena *arena, const struct screen *screen)
 {
     const char *text = stacks_words(arena, &screen->dir->run,
@@ -100,8 +106,7 @@ void sheet_draw(struct screen *screen, struct rect area)
         set_text(screen, help_text(&arena, area.width), area);
     else if (sheet->events_seen != screen->dir->events_read)
         set_text(screen,
-                 sheet->kind == SHEET_WHY ? diagnosis_words(&arena, screen->dir)
-                                          : stacks_text(&arena, screen),
+                 sheet->kind == SHEET_WHY ? why_text(&arena, screen) : stacks_text(&arena, screen),
                  area);
     sheet->events_seen = screen->dir->events_read;
     reading_draw(screen, &sheet->window, area);

@@ -40,7 +40,7 @@ struct visit *visit_open(const struct experiment *experiment, struct error *err)
 void visit_close(struct visit *visit);
 
 /* Both connect first if need be. The second is for a message whose answer ends with MSG_DONE. */
-void visit_tell(struct visit *visit, int host, const struct message *message);
+void visit_tell(struct visit *visit, int index, const struct message *message);
 void visit_ask(struct visit *visit, int host, const struct message *message);
 void visit_hang_up(struct visit *visit, int host, const char *why);
 

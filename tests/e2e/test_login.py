@@ -275,6 +275,21 @@ def test_a_password_is_asked_once_and_stored_nowhere(cluster, ml, term):
     term.see("2/2 tasks")
 
 
+def test_exec_and_the_process_view_ask_too(ml, term):
+    term.type("rankmux exec -w node[1-2]:2207 -- echo in; echo code $?")
+    term.see("password:")
+    term.type(PASSWORD)
+    assert term.see("node1: in", "node2: in", "code 0").count("password:") == 1
+    term.type("clear; rankmux run -w node[1-2]:2207 -- sleep 600")
+    term.see("password:", without="code 0")
+    term.type(PASSWORD)
+    term.see("2/2 tasks")
+    term.press("5")
+    term.see("password:", "COMMAND")
+    term.type(PASSWORD)
+    assert "horse" not in term.await_screen(lambda screen: screen.count("live") == 2)
+
+
 def test_a_passphrase_is_asked_once(keys, term):
     term.type(f"rankmux run -f -w node[1-2]:2206 -i {keys}/locked -- true; echo code $?")
     term.see("passphrase")

@@ -75,10 +75,8 @@ def test_each_view_at_80_by_24(rmx, term):
     term.see("[worker.0-1] starting")
     term.press("3")
     rows = steady(term.see("CPU[", "Mem[", "LOSS"))
-    assert rows[2].startswith("TASK↑ HOST STATE # CPU MEM SILENT LOSS DONE LA")
-    assert re.fullmatch(
-        r"▸worker.0 localhost ● running 0 \d+% [\d.]+[KM] 20.5 50% rank.*…", rows[3]
-    )
+    assert rows[2].startswith("TASK↑ STATE CPU MEM SILENT LOSS DONE LAST LINE")
+    assert re.fullmatch(r"▸worker.0 ● running \d+% [\d.]+[KM] 20.5 50% rank 0 waits", rows[3])
     term.press("Left", "Left", "Left")
     term.await_screen(lambda s: "LOSS↑" in s and s.index("worker.1") < s.index("worker.0"))
     term.press("4")
@@ -196,6 +194,19 @@ def test_nan_a_straggler_and_a_silent_rank_are_flagged(rmx, term):
     assert "worker.1: loss is NaN" in rmx("why").out
 
 
+def test_hosts_show_their_gpus(rmx, term):
+    """nvidia-smi is a stand-in."""
+    gpus = "*query-gpu*) echo '90, 1024, 4096'; echo '70, 1024, 4096'"
+    rmx.write(
+        "bin/nvidia-smi", f'#!/bin/sh\ncase $1 in {gpus};; *) echo "$(cat ~/pid), 512";; esac\n'
+    ).chmod(0o755)
+    term.resize(160, 20)
+    attach(rmx, term, "echo $$ >pid; echo waits; exec sleep 600")
+    term.see("gpu 80%")
+    term.press("3")
+    term.see("2xGPU[", "2G/8G", "512M")
+
+
 def test_typing_into_all_and_send(rmx, term):
     attach(rmx, term, 'echo waits; while read -r line; do echo "$RANK got <$line>"; done', "-n2")
     term.press("I")
@@ -248,5 +259,14 @@ def test_a_run_as_a_tmux_session(rmx, term, sshd, scratch):
         tmux("kill-server")
     assert rmx.tasks("state") == ["running"] * 3
 
-    term.type("rankmux tmux")  # from inside tmux, where there is no client to switch
-    until(lambda: "job-1" in term.tmux("ls"))
+    term.type(f"env -u TMUX TMUX_TMPDIR={scratch} rankmux tmux; echo code $?")
+    try:
+        term.see("hello 0", "hello 1", "[job-1]")
+        tmux("new", "-d", "-s", "other", "bash --norc")
+        tmux("switch-client", "-t", "other")
+        tmux("send-keys", "-t", "other", "rankmux tmux", "Enter")  # now from inside
+        until(lambda: tmux("list-clients", "-F", "#{session_name}") == "job-1\n")
+    finally:
+        tmux("kill-server")
+    term.see("code ")
+    assert rmx.tasks("state") == ["running"] * 3

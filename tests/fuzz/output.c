@@ -14,12 +14,12 @@ static bool check_span(void *size, size_t start, size_t end)
     return true;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+int LLVMFuzzerTestOneInput(const char *data, size_t size)
 {
     struct arena arena = {0};
     struct metric_rules rules = {0};
     struct vitals vitals = {&rules};
-    const char *text = arena_copy(&arena, (const char *)data, size);
+    const char *text = arena_copy(&arena, data, size);
     vitals_feed(&vitals, text, size, 1);
     vitals_feed(&vitals, text, size, 2000);
     words_vitals(&arena, &vitals, ALERT_NONE);

@@ -24,7 +24,7 @@ enum column {
     LAST_LINE,
     COLUMNS
 };
-enum { NARROWEST_METER = 16, WIDEST_METER = 40, HOST_WIDTH = 24, WIDE = 110 };
+enum { NARROWEST_METER = 16, WIDEST_METER = 40, HOST_WIDTH = 24 };
 
 static void draw_meter(struct pen *pen, int width, const char *name, int64_t part, int64_t whole,
                        const char *figure)
@@ -148,7 +148,9 @@ static void sort_rows(struct arena *arena, struct screen *screen, const char *me
         vec_push(NULL, &screen->table.rows, all[screen->table.reversed ? count - 1 - i : i].task);
 }
 
-static void add_row(struct table *table, const struct screen *screen, int task, const char *metric)
+/* Where it is `narrow`, what is the same for all is a dash, and so takes no room. */
+static void add_row(struct table *table, const struct screen *screen, int task, const char *metric,
+                    bool narrow)
 {
     const struct task_state *known = &screen->state->tasks[task];
     const struct vitals *vitals = &screen->gauges.vitals[task];
@@ -156,12 +158,15 @@ static void add_row(struct table *table, const struct screen *screen, int task, 
     const struct series *series = vitals_find(vitals, metric);
     struct badge badge = task_badge(table->arena, screen, task);
     table_add(table, "%s", screen->dir->run.tasks.at[task].name);
-    table_add(table, "%s", screen->dir->run.experiment.hosts.at[known->host].name);
+    table_add(table, "%s",
+              narrow && screen->dir->run.experiment.hosts.len == 1
+                  ? "-"
+                  : screen->dir->run.experiment.hosts.at[known->host].name);
     table_add(table, "%s %s", badge.glyph,
               badge.ordinary                ? "running"
               : screen->gauges.alerts[task] ? alert_names[screen->gauges.alerts[task]]
                                             : badge.caption);
-    table_add_number(table, known->attempt, 0);
+    table_add_number(table, known->attempt, narrow && !screen->state->restarts);
     table_add(table, "%4s",
               usage->time ? arena_printf(table->arena, "%d%%", (int)usage->cpu) : "-");
     table_add_size(table, usage->memory);
@@ -212,10 +217,10 @@ static void draw(struct screen *screen, struct rect area)
     draw_hosts(&arena, screen, &area);
     sort_rows(&arena, screen, metric);
     vec_each(task, &screen->table.rows)
-        add_row(&table, screen, *task, metric);
+        add_row(&table, screen, *task, metric, area.width < GRID_ROOMY);
     for (char *at = metric; *at; at++)
         *at = (char)toupper((unsigned char)*at);
-    table.cells.at[ATTEMPT] = area.width < WIDE ? "#" : "ATTEMPT";
+    table.cells.at[ATTEMPT] = area.width < GRID_ROOMY ? "#" : "ATTEMPT";
     table.cells.at[METRIC] = metric;
     table.cells.at[LAST_LINE] = "LAST LINE";
     struct grid grid = {&table,
