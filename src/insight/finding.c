@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SPECIAL ".[]()*+?{}^$\\"
+
 void needle_clear(struct needle *needle)
 {
     if (needle->text)
@@ -14,6 +16,27 @@ void needle_clear(struct needle *needle)
     free(needle->text);
     arena_free(&needle->arena);
     *needle = (struct needle){0};
+}
+
+/* The longest run of plain characters outside any group; "" if there is a choice. */
+static const char *required_text(struct arena *arena, const char *text)
+{
+    const char *best = "";
+    for (const char *at = text; *at && !strchr(text, '|') && *at != '(' && *at != '{';) {
+        size_t len = strcspn(at, SPECIAL), sure = len - (len && at[len] && strchr("*?{", at[len]));
+        best = sure > strlen(best) ? arena_copy(arena, at, sure) : best;
+        at += len;
+        if (*at == '[' && strpbrk(at + 1, "[]") && *strpbrk(at + 1, "[]") == ']' && at[1] != ']' &&
+            at[2] != ']')
+            at = strchr(at, ']') + 1;
+        else if (*at == '[' && at[1] && at[1] != '^' && at[1] != '[' && at[2] == ']')
+            at += 3;
+        else if (*at == '[')
+            break;
+        else if (*at && *at != '(' && *at != '{')
+            at += *at == '\\' && at[1] ? 2 : 1;
+    }
+    return best;
 }
 
 bool needle_set(struct needle *needle, const char *text, struct error *err)
@@ -27,8 +50,9 @@ bool needle_set(struct needle *needle, const char *text, struct error *err)
     if (!pattern_compile(&fresh.pattern, text, REG_NEWLINE | (fresh.any_case ? REG_ICASE : 0), err))
         return false;
     fresh.text = xstrdup(text);
-    if (!strpbrk(text, ".[]()*+?{}^$\\") && (ascii || !fresh.any_case))
-        fresh.literals = text_split(&fresh.arena, text, "|");
+    fresh.plain = !strpbrk(text, SPECIAL) && (ascii || !fresh.any_case);
+    const char *required = ascii ? required_text(&fresh.arena, text) : "";
+    fresh.literals = text_split(&fresh.arena, fresh.plain ? text : required, "|");
     needle_clear(needle);
     *needle = fresh;
     return true;
@@ -84,6 +108,12 @@ static size_t after_line(const char *bytes, size_t len, size_t from)
     return newline ? (size_t)(newline - bytes) + 1 : len;
 }
 
+static bool confirms(const struct needle *needle, const char *line, size_t len)
+{
+    return needle->plain || !needle->literals.len ||
+           regexec(&needle->pattern, line, 1, &(regmatch_t){0, (regoff_t)len}, REG_STARTEND) == 0;
+}
+
 void needle_scan(const struct needle *needle, const char *bytes, size_t len,
                  bool (*found)(void *context, size_t start, size_t end), void *context)
 {
@@ -97,13 +127,14 @@ void needle_scan(const struct needle *needle, const char *bytes, size_t len,
         make_lower(&text);
     for (size_t plain = 0, raw = 0, match;
          plain < text.len && (match = first_match(needle, &text, plain, ahead)) < text.len;) {
-        size_t start = raw;
+        size_t start = raw, line = plain;
         while (plain <= match) {
             start = raw;
+            line = plain;
             plain = after_line(text.data, text.len, plain);
             raw = after_line(bytes, len, raw);
         }
-        if (!found(context, start, raw))
+        if (confirms(needle, text.data + line, plain - line) && !found(context, start, raw))
             break;
     }
     free(ahead);

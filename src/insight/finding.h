@@ -11,7 +11,9 @@ struct needle {
     regex_t pattern;
     bool any_case;
     struct arena arena;
-    strings literals; /* if the pattern is no more than a choice of those, which is far quicker */
+    strings
+        literals; /* a match has one of these, which is far quicker to find; or there are none */
+    bool plain;   /* and is nothing more */
 };
 
 /* Case is ignored unless `text` has a capital. A needle that is set stays so after a failure. */

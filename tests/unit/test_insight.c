@@ -121,8 +121,20 @@ TEST(a_search_sees_through_colours)
 {
     static const char text[] = "one\r\n\033[31mT\033[0mwo\n\0three two\nfour";
     static const char *const cases[][2] = {
-        {"two", "5-18 18-29 "},     {"Two", "5-18 "}, {"e$", "0-5 "},
-        {"one|four", "0-5 29-33 "}, {"31m", ""},      {"^t", "5-18 "},
+        {"two", "5-18 18-29 "},
+        {"Two", "5-18 "},
+        {"e$", "0-5 "},
+        {"one|four", "0-5 29-33 "},
+        {"31m", ""},
+        {"th?wo", "5-18 18-29 "},
+        {"[f]our", "29-33 "},
+        {"[[:alpha:]]wo$", "5-18 18-29 "},
+        {"(xx)?one", "0-5 "},
+        {"x{0}four", "29-33 "},
+        {"e\\stwo", "18-29 "},
+        {"[]o]ne", "0-5 "},
+        {"two.", ""},
+        {"^t", "5-18 "},
     };
     struct needle needle = {0};
     for (int i = 0; i < COUNT(cases); i++) {
