@@ -1,7 +1,8 @@
 #!/bin/sh
 # What rankmux doctor asks of a host, in the environment that tasks get there. Each answer is a
 # line "RANKMUX-CHECK name|level|text", where the level is ok, warn or fail. The caller sets
-# RANKMUX_PROGRAM, RANKMUX_PYTHON, RANKMUX_MODULE, RANKMUX_MASTER and RANKMUX_MASTER_PORT.
+# RANKMUX_PROGRAM, RANKMUX_PYTHON, RANKMUX_MODULE, RANKMUX_MASTER and RANKMUX_MASTER_PORT; and
+# for the mpi launcher RANKMUX_MPIRUN, RANKMUX_FIRST (a host) and RANKMUX_OTHERS (those it logs in to).
 set +e
 
 answer() {
@@ -42,6 +43,25 @@ check_framework() {
   report="import $RANKMUX_MODULE as m; print(m.__version__)"
   if version=$(limited 120 "$python" -c "$report" 2>&1); then level=ok; else level=fail; fi
   answer framework $level "$RANKMUX_MODULE: $(echo "$version" | tail -n 1)"
+}
+
+check_mpi() {
+  [ -n "${RANKMUX_MPIRUN-}" ] || return
+  if ! command -v "$RANKMUX_MPIRUN" >/dev/null; then
+    answer mpirun fail "no $RANKMUX_MPIRUN; set prefix or mpirun in [mpi]"
+    return
+  fi
+  answer mpirun ok "$("$RANKMUX_MPIRUN" --version 2>&1 | grep '[0-9]\.[0-9]' | head -n 1 | tr -s ' ')"
+  [ "$RANKMUX_HERE" = "$RANKMUX_FIRST" ] && [ -n "$RANKMUX_OTHERS" ] || return
+  closed=
+  for other in $RANKMUX_OTHERS; do
+    limited 20 ssh -n -o BatchMode=yes "ssh://$other" true >/dev/null 2>&1 || closed="$closed $other"
+  done
+  if [ -z "$closed" ]; then
+    answer 'mpi logins' ok "it can log in to the others"
+  else
+    answer 'mpi logins' fail "mpirun runs here, and cannot log in to$closed; give this host a key"
+  fi
 }
 
 # Nothing listens there yet, so a refusal is the sign of a good path.
@@ -119,6 +139,7 @@ answer clock ok "$(date +%s.%N)"
 answer workdir ok "$PWD"
 check_program
 check_framework
+check_mpi
 check_master
 room disk . 1048576 'checkpoints may not fit'
 room /dev/shm /dev/shm 1048576 'data loaders and NCCL need more'

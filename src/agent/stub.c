@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -16,7 +17,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { MEETING_MS = 120000, RETRY_MS = 10, HANDOVER_MS = 10000, LARGEST_ENVIRONMENT = 4 << 20 };
+enum { MEETING_MS = 20000, RETRY_MS = 10, HANDOVER_MS = 10000, LARGEST_ENVIRONMENT = 4 << 20 };
 
 union rights {
     struct cmsghdr header;
@@ -46,6 +47,19 @@ static pid_t trusted_peer(int fd)
                : 0;
 }
 
+/* On its own host, Open MPI passes on all that mpirun had. RANKMUX_INHERITED has those names. */
+static bool is_from_mpi(const char *entry)
+{
+    static const char *const always[] = {"OMPI_", "OPAL_", "PMI", "PATH=", "LD_LIBRARY_PATH="};
+    const char *inherited = getenv("RANKMUX_INHERITED");
+    char name[256];
+    snprintf(name, sizeof name, " %.*s ", (int)strcspn(entry, "="), entry);
+    for (int i = 0; i < COUNT(always); i++)
+        if (text_starts(entry, always[i]))
+            return true;
+    return !text_starts(entry, "RANKMUX_") && !(inherited && strstr(inherited, name));
+}
+
 static bool hand_over(int keeper)
 {
     const char *number = getenv("PMI_FD");
@@ -60,7 +74,8 @@ static bool hand_over(int keeper)
     memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof descriptor);
     struct buf block = {0};
     for (char **entry = environ; *entry; entry++)
-        buf_add(&block, *entry, strlen(*entry) + 1);
+        if (is_from_mpi(*entry))
+            buf_add(&block, *entry, strlen(*entry) + 1);
     bool sent = sendmsg(keeper, &first, 0) == 1 && buf_flush(&block, keeper) &&
                 shutdown(keeper, SHUT_WR) == 0;
     buf_free(&block);

@@ -41,7 +41,10 @@ static bool find_shortened(struct args *args, const char *name, struct given *gi
 {
     int count = 0;
     for (const struct flag *flag = args->verb->flags;
-         args->verb->takes == TAKES_SCRIPT && flag->name; flag++)
+         (args->verb->takes == TAKES_SCRIPT ||
+          (args->verb->takes == TAKES_ANYTHING && strlen(name) >= strlen("num-w"))) &&
+         flag->name;
+         flag++)
         if (key_name_equal(
                 arena_copy(&args->arena, flag->name, LESSER(strlen(name), strlen(flag->name))),
                 name) &&
@@ -157,7 +160,9 @@ static bool is_foreign(struct args *args, const char *word, bool *commanded)
     const char *name =
         word[1] == '-' ? arena_copy(&args->arena, word + 2, strcspn(word + 2, "=")) : NULL;
     return strcmp(word, "--") != 0 && strcmp(word, "--help") != 0 && strcmp(word, "-h") != 0 &&
-           (!find(args, name, word[1], &(struct given){0}) || (name && strchr(name, '_')));
+           (!(find(args, name, word[1], &(struct given){0}) ||
+              (name && !args->operands.len && find_shortened(args, name, &(struct given){0}))) ||
+            (name && strchr(name, '_')));
 }
 
 bool args_parse(struct args *args, char **argv, struct error *err)
@@ -168,7 +173,8 @@ bool args_parse(struct args *args, char **argv, struct error *err)
         enum takes takes = args->verb->takes;
         flags_ended |= takes == TAKES_SCRIPT && word[0] != '-';
         if ((flags_ended && takes >= TAKES_SCRIPT) ||
-            (takes == TAKES_ANYTHING && !flags_ended && is_foreign(args, word, &commanded)))
+            (takes == TAKES_ANYTHING && (flags_ended ? args->words.len && args->operands.len
+                                                     : is_foreign(args, word, &commanded))))
             vec_push(&args->arena, &args->words, word);
         else if (!flags_ended && !args->file && names_hosts(args->verb, word))
             args->file = word;

@@ -6,6 +6,7 @@
 #include "cmd/say.h"
 #include "cmd/survey.h"
 #include "plan/framework.h"
+#include "plan/mpirun.h"
 #include "store/json.h"
 
 #include <stdlib.h>
@@ -45,6 +46,33 @@ static const char *program_of(struct arena *arena, const struct experiment *expe
     return program;
 }
 
+static void describe_mpi(struct arena *arena, const struct run *run, pairs *variables)
+{
+    const struct experiment *experiment = &run->experiment;
+    const struct mpi_options *mpi = &experiment->mpi;
+    const char *program = template_plain(arena, mpi->mpirun);
+    strings others = {0};
+    vec_each(task, &run->tasks) {
+        if (task->local_rank != 0 || task->rank == 0)
+            continue;
+        struct host login = mpirun_login(run, &experiment->hosts.at[task->host]);
+        vec_push(arena, &others,
+                 arena_printf(arena, strchr(login.hostname, ':') ? "%s%s[%s]%s" : "%s%s%s%s",
+                              login.user ? login.user : "", login.user ? "@" : "", login.hostname,
+                              login.port ? arena_printf(arena, ":%d", login.port) : ""));
+    }
+    pairs_set(arena, variables, "RANKMUX_MPIRUN",
+              mpi->prefix && !strchr(program, '/')
+                  ? arena_printf(arena, "%s/bin/%s", mpi->prefix, program)
+                  : program);
+    pairs_set(arena, variables, "RANKMUX_HERE", "{host}");
+    pairs_set(
+        arena, variables, "RANKMUX_FIRST",
+        template_plain(arena, experiment->hosts.at[run->tasks.at[run_leader(run)].host].name));
+    pairs_set(arena, variables, "RANKMUX_OTHERS",
+              template_plain(arena, text_join(arena, &others, " ")));
+}
+
 static pairs script_variables(struct run *run)
 {
     struct arena *arena = &run->arena;
@@ -58,7 +86,12 @@ static pairs script_variables(struct run *run)
               !python        ? ""
               : role->script ? python
                              : template_plain(arena, python));
-    pairs_set(arena, &variables, "RANKMUX_MODULE", module ? module : "");
+    pairs_set(arena, &variables, "RANKMUX_MODULE",
+              module && (mpirun_task(run) < 0 || pairs_get(&run->experiment.origins, "framework"))
+                  ? module
+                  : "");
+    if (mpirun_task(run) >= 0)
+        describe_mpi(arena, run, &variables);
     pairs_set(arena, &variables, "RANKMUX_MASTER", "{master_addr}");
     pairs_set(arena, &variables, "RANKMUX_MASTER_PORT", "{master_port}");
     return variables;

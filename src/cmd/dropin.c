@@ -11,7 +11,7 @@ void dropin_set(struct dropin *dropin, const char *key, const char *origin, cons
 void dropin_variable(struct dropin *dropin, const char *name, const char *value)
 {
     if (value)
-        vec_push(&dropin->run.arena, &dropin->input.variables,
+        vec_push(&dropin->args->arena, &dropin->input.variables,
                  arena_printf(&dropin->run.arena, "%s=%s", name, value));
 }
 

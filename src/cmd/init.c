@@ -30,7 +30,7 @@ static const char experiment[] =
     "\n"
     "[args]\n"
     "# lr = 0.1\n"
-    "# out = results/{run}/{rank}\n"
+    "# out = results/{run}/{role}.{index}\n"
     "\n"
     "[env]\n"
     "# NCCL_DEBUG = INFO\n";
@@ -41,7 +41,7 @@ static const char *first_command(struct arena *arena)
     for (int i = 0; i < COUNT(scripts); i++)
         if (access(scripts[i], R_OK) == 0)
             return arena_printf(arena, "python3 %s", scripts[i]);
-    return "echo rank {rank} of {world_size} on {host}: put your own command here";
+    return "echo {role}.{index} on {host}: put your own command here";
 }
 
 static int run_init(struct args *args)

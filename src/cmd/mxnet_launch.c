@@ -29,6 +29,12 @@ struct job {
     const char *launcher;
 };
 
+static const char *hostfile_of(const struct args *args)
+{
+    const char *path = args_value(args, "hostfile");
+    return text_equal(path, "None") ? NULL : path; /* as scripts that wrap launch.py pass it */
+}
+
 static bool read_job(const struct args *args, struct job *job, struct error *err)
 {
     const char *workers = args_value(args, "num-workers"),
@@ -46,7 +52,7 @@ static bool read_job(const struct args *args, struct job *job, struct error *err
         return fail(err, "--launcher %s is not supported; use local, ssh or mpi", job->launcher);
     if (!choice_parse("--launcher", "local|ssh|mpi", job->launcher, &choice, err))
         return false;
-    if ((choice == 0) != !args_value(args, "hostfile"))
+    if ((choice == 0) != !hostfile_of(args))
         return fail(err,
                     choice ? "--launcher %s needs a hostfile; give -H, or --launcher local"
                            : "--launcher %s takes no hostfile; leave out -H",
@@ -75,7 +81,7 @@ static bool set_keys(struct dropin *d, const struct job *job, struct error *err)
                spec_default_name(arena, &(struct spec_input){0},
                                  &(struct role){.command = d->input.words.at[1]}));
     dropin_set(d, "framework", "mxnet-launch", "mxnet");
-    dropin_set(d, "hostfile", "-H", args_value(args, "hostfile"));
+    dropin_set(d, "hostfile", "-H", hostfile_of(args));
     dropin_set(d, "hostfile_format", "-H", strcmp(job->launcher, "mpi") == 0 ? "auto" : "mxnet");
     dropin_set(d, "count", "-n", args_value(args, "num-workers"));
     dropin_set(d, "oversubscribe", "-n", "yes");

@@ -188,10 +188,10 @@ int survey_gpus(struct run *run)
         troubles[i] = results[i].trouble;
         if (results[i].asked && !troubles[i] && !results[i].findings.len)
             troubles[i] =
-                "it has no GPU that answers; leave it out with -x, or give per_host a number";
+                "it has no GPU that answers; leave it out with -x, or give a number of tasks";
     }
     strings lines = experiment_fold_hosts(&run->arena, experiment, troubles);
     if (lines.len)
-        say("per_host = gpu cannot be met:\n%s", text_join(&run->arena, &lines, "\n"));
+        say("a task for each GPU cannot be had:\n%s", text_join(&run->arena, &lines, "\n"));
     return lines.len ? EXIT_CANNOT : code;
 }

@@ -3,11 +3,13 @@
 #include "base/text.h"
 #include "cmd/dropin.h"
 #include "cmd/errand.h"
+#include "cmd/input.h"
 #include "cmd/say.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define UNHONOURED(name, argument) \
     {                              \
@@ -37,6 +39,8 @@ static const struct flag flags[] = {
     {"tee", 't', "0|3", "3 shows it all the same, with labels"},
     {"local-ranks-filter", 0, "RANKS", "show only these local ranks"},
     {"detach", 'd', NULL, "print the run's name once it has started, and leave"},
+    FLAG_ENV,
+    UNHONOURED("log-line-prefix-template", "TEXT"),
     UNHONOURED("rdzv-conf", "LIST"),
     UNHONOURED("logs-specs", "NAME"),
     UNHONOURED("signals-to-handle", "LIST"),
@@ -84,6 +88,7 @@ static void read_endpoint(struct args *args, struct job *job)
     }
     if (args_value(args, "standalone"))
         job->address = job->port = NULL;
+    job->address = text_equal(job->address, "") ? NULL : job->address;
     job->port = text_equal(job->port, "0") ? NULL : job->port;
 }
 
@@ -94,7 +99,7 @@ static bool read_layout(struct args *args, struct job *job, struct error *err)
     strings range = text_split(&args->arena, nodes ? nodes : "", ":");
     *job = (struct job){0, -1};
     vec_each(given, &args->given)
-        if (given->flag && !given->flag->help)
+        if (given->flag && !given->flag->help && (*given->value || !given->flag->argument))
             return fail(err, "%s cannot be honoured; leave it out", given->spelling);
     if (backend && strcmp(backend, "static") != 0 && strcmp(backend, "c10d") != 0)
         return fail(err,
@@ -172,7 +177,8 @@ static void set_keys(struct dropin *d, const struct job *job)
     dropin_set(d, "max_restarts", "--max-restarts", text_equal(restarts, "0") ? NULL : restarts);
     dropin_set(d, "master_port", "--master-port", job->port);
     dropin_set(d, "log_dir", "--log-dir", args_value(args, "log-dir"));
-    dropin_variable(d, "MASTER_ADDR", job->address ? job->address : args_value(args, "local-addr"));
+    dropin_set(d, "tty", "torchrun", isatty(STDIN_FILENO) ? "yes" : "no");
+    d->input.variables = args_values(d->args, "env");
     dropin_variable(d, "ROLE_NAME", args_value(args, "role"));
     dropin_variable(d, "TORCHELASTIC_RUN_ID",
                     args_value(args, "standalone") ? NULL
@@ -225,6 +231,29 @@ static bool choose_output(struct args *args, struct manner *manner, struct error
     return true;
 }
 
+/* With hosts, rank 0 is on the first, and only an address that can be its own is passed on. */
+static void place_master(struct dropin *d, const struct job *job)
+{
+    struct experiment *experiment = &d->run.experiment;
+    const char *address = job->address ? job->address : args_value(d->args, "local-addr");
+    bool hosts = errand_has_hosts(d->args), listed = false;
+    if (!address)
+        return;
+    vec_each(host, &experiment->hosts)
+        if (hosts && !listed &&
+            (strcmp(host->hostname, address) == 0 || text_equal(host->address, address))) {
+            struct host master = *host;
+            memmove(experiment->hosts.at + 1, experiment->hosts.at,
+                    (size_t)(host - experiment->hosts.at) * sizeof master);
+            experiment->hosts.at[0] = master;
+            listed = true;
+        }
+    bool loopback = strcmp(address, "localhost") == 0 || text_starts(address, "127.") ||
+                    strcmp(address, "::1") == 0;
+    if (!hosts || !(listed || loopback || text_equal(args_value(d->args, "rdzv-backend"), "c10d")))
+        pairs_set(&d->run.arena, &experiment->flag_env, "MASTER_ADDR", address);
+}
+
 static int torchrun(struct dropin *d)
 {
     struct args *args = d->args;
@@ -248,6 +277,7 @@ static int torchrun(struct dropin *d)
             experiment->hosts.len == 1 ? "is" : "are", experiment->hosts.len);
         return EXIT_USAGE;
     }
+    place_master(d, &job);
     const char *each = args_value(args, "nproc-per-node");
     experiment->counting = text_equal(each, "cpu")    ? COUNT_CPUS
                            : text_equal(each, "auto") ? COUNT_EITHER

@@ -46,7 +46,10 @@ static int64_t time_of_trouble(const struct trial *t, int index)
         return told && testimony->time > task->exited - FRESH_MS
                    ? LESSER(testimony->time, task->exited)
                    : task->exited;
-    return told && task->stop && t->state->run->tasks.at[index].rank >= 0 ? testimony->time : NEVER;
+    return told && (task->stop || task->reason == REASON_STOPPED) &&
+                   t->state->run->tasks.at[index].rank >= 0
+               ? testimony->time
+               : NEVER;
 }
 
 static int earliest_trouble(const struct trial *t, bool of_failed)

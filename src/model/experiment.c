@@ -43,6 +43,9 @@ bool experiment_forwards(const struct experiment *experiment, const char *variab
     bool forwarded = false;
     vec_each(glob, &globs)
         forwarded |= fnmatch(*glob, variable, 0) == 0;
+    pairs exports = mpi_list(&arena, experiment->mpi.export);
+    vec_each(item, &exports)
+        forwarded |= !item->value && strcmp(item->name, variable) == 0;
     arena_free(&arena);
     return forwarded;
 }
@@ -112,4 +115,23 @@ struct role *experiment_add_service(struct arena *arena, struct experiment *expe
         vec_push(arena, &role.env, *variable);
     vec_push(arena, &experiment->roles, role);
     return &experiment->roles.at[experiment->roles.len - 1];
+}
+
+pairs mpi_list(struct arena *arena, const char *text)
+{
+    pairs list = {0};
+    for (const char *at = text ? text : ""; *(at += strspn(at, BLANKS ",\n"));) {
+        size_t len = strcspn(at, BLANKS ",\n=");
+        struct pair item = {arena_copy(arena, at, len)};
+        at += len;
+        if (*at == '=') {
+            const char *close = at[1] == '"' || at[1] == '\'' ? strchr(at + 2, at[1]) : NULL;
+            const char *start = at + (close ? 2 : 1),
+                       *end = close ? close : start + strcspn(start, BLANKS "\n");
+            item.value = arena_copy(arena, start, (size_t)(end - start));
+            at = end + (close != NULL);
+        }
+        vec_push(arena, &list, item);
+    }
+    return list;
 }

@@ -81,6 +81,9 @@ struct mpi_options {
     const char *mpirun, *mca, *export, *extra;
 };
 
+/* The NAME=VALUE or NAME items of `mca` or `export`, which may be NULL. Values may be quoted. */
+pairs mpi_list(struct arena *arena, const char *text);
+
 struct experiment {
     const char *name, *launcher, *framework;
     const char *hostfile, *host_list, *exclude;

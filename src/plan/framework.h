@@ -9,10 +9,10 @@ struct framework {
     const char *name;
     bool (*check)(const struct run *run, struct error *err);    /* may be NULL */
     void (*add_variables)(struct scope *scope, env_edits *env); /* may be NULL */
-    const char *module;                 /* what Python imports it as, or NULL */
-    bool indexes_gpus;                  /* its programs pick their GPU by the local rank */
-    void (*add_roles)(struct run *run); /* those that it cannot do without; may be NULL */
-    const char *const *services;        /* roles that are services by default; may be NULL */
+    const char *module;                      /* what Python imports it as, or NULL */
+    bool indexes_gpus;                       /* its programs pick their GPU by the local rank */
+    void (*complete_roles)(struct run *run); /* with what it cannot do without; may be NULL */
+    const char *const *services;             /* roles that are services by default; may be NULL */
     const char *master;  /* the role that listens on the master port, if not rank 0 */
     bool services_leave; /* by themselves, soon after the ranks */
 };

@@ -72,24 +72,32 @@ const char *mpirun_meeting(struct arena *arena, const struct state *state, int t
 }
 
 /* The first host logs in to the others, so this machine needs its name among them. */
+struct host mpirun_login(const struct run *run, const struct host *host)
+{
+    const struct experiment *experiment = &run->experiment;
+    const char *name = host_is_local(experiment, host)
+                           ? (run->node_count > 1 ? this_machine() : "localhost")
+                       : host->address ? host->address
+                                       : host->hostname;
+    return (struct host){.hostname = name,
+                         .user = host->user ? host->user : experiment->ssh.user,
+                         .port = host->port ? host->port : experiment->ssh.port};
+}
+
 static void add_hostfiles(struct scope *scope, env_edits *env)
 {
     const struct run *run = scope->state->run;
-    const struct experiment *experiment = &run->experiment;
     struct buf open_mpi = {0}, mpich = {0};
     for (int i = 0; i < run->tasks.len; i++) {
         const struct task *task = &run->tasks.at[i];
         if (task->local_rank != 0)
             continue;
-        const struct host *host = &experiment->hosts.at[scope->state->tasks[i].host];
-        const char *name = host_is_local(experiment, host)
-                               ? (run->node_count > 1 ? this_machine() : "localhost")
-                           : host->address ? host->address
-                                           : host->hostname;
-        const char *user = host->user ? host->user : experiment->ssh.user;
-        int port = host->port ? host->port : experiment->ssh.port;
+        struct host login =
+            mpirun_login(run, &run->experiment.hosts.at[scope->state->tasks[i].host]);
+        const char *name = login.hostname, *user = login.user;
         buf_printf(&open_mpi, "%s%s%s slots=%d%s\n", user ? user : "", user ? "@" : "", name,
-                   task->local_size, port ? arena_printf(scope->arena, " port=%d", port) : "");
+                   task->local_size,
+                   login.port ? arena_printf(scope->arena, " port=%d", login.port) : "");
         buf_printf(&mpich, "%s:%d%s%s\n", name, task->local_size, user ? " user=" : "",
                    user ? user : "");
     }
@@ -112,24 +120,21 @@ static const char *stub_script(struct scope *scope)
                         run->id ? run->id : "{id}", meeting_place(scope->arena, scope->state));
 }
 
-static void add_words(struct scope *scope, struct buf *out, const char *flag, const char *list,
-                      const char *separators)
+/* NAME=VALUE needs no help from mpirun, and a bare name may be one that only its host has. */
+static strings exported_names(struct arena *arena, const struct mpi_options *mpi)
 {
-    strings words = text_split(scope->arena, list ? list : "", separators);
-    vec_each(word, &words) {
-        buf_printf(out, " %s", flag);
-        shell_quote(out, *word);
-    }
+    strings names = {0};
+    pairs exports = mpi_list(arena, mpi->export);
+    vec_each(variable, &exports)
+        if (!variable->value)
+            vec_push(arena, &names, variable->name);
+    return names;
 }
 
-/* Each is NAME=VALUE or NAME VALUE. */
-static void add_parameters(struct scope *scope, struct buf *out, const char *list)
+static void add_word(struct buf *out, const char *before, const char *word)
 {
-    strings words = text_split(scope->arena, list ? list : "", BLANKS "\n=");
-    for (int i = 0; i < words.len; i++) {
-        buf_puts(out, i % 2 ? " " : " --mca ");
-        shell_quote(out, words.at[i]);
-    }
+    buf_puts(out, before);
+    shell_quote(out, word);
 }
 
 const char *mpirun_command(struct scope *scope, env_edits *env)
@@ -137,29 +142,36 @@ const char *mpirun_command(struct scope *scope, env_edits *env)
     const struct run *run = scope->state->run;
     const struct mpi_options *mpi = &run->experiment.mpi;
     struct buf out = {0}, prefix = {0};
-    strings unused = {0};
+    strings unused = {0}, names = exported_names(scope->arena, mpi);
+    pairs parameters = mpi_list(scope->arena, mpi->mca);
+    bool in_prefix = mpi->prefix && !strchr(mpi->mpirun, '/');
     add_hostfiles(scope, env);
     if (mpi->prefix)
         shell_add_word(scope->arena, &prefix, mpi->prefix, &unused);
-    buf_printf(&out, "mpirun=%s%s", buf_text(&prefix), mpi->prefix ? "/bin/" : "");
+    buf_printf(&out, "mpirun=%s%s", in_prefix ? buf_text(&prefix) : "", in_prefix ? "/bin/" : "");
     shell_quote(&out, mpi->mpirun);
     buf_puts(
         &out,
-        "\ncase $(\"$mpirun\" --version 2>&1) in\n"
+        "\nexport RANKMUX_INHERITED=\" $(env | cut -d= -f1 | tr '\\n' ' ')\"\n"
+        "case $(\"$mpirun\" --version 2>&1) in\n"
         "*'Open MPI'* | *OpenRTE*) printf %s \"$RANKMUX_OPEN_MPI_HOSTS\" >\"$RANKMUX_HOSTFILE\"; "
-        "set -- --hostfile \"$RANKMUX_HOSTFILE\" --map-by slot");
+        "set -- --hostfile \"$RANKMUX_HOSTFILE\"");
     buf_printf(&out, "%s%s", mpi->prefix ? " --prefix " : "", buf_text(&prefix));
-    add_parameters(scope, &out, mpi->mca);
-    add_words(scope, &out, "-x ", mpi->export, BLANKS ",\n");
+    vec_each(parameter, &parameters) {
+        add_word(&out, " --mca ", parameter->name);
+        add_word(&out, " ", parameter->value ? parameter->value : "");
+    }
+    vec_each(name, &names)
+        add_word(&out, " -x ", *name);
     buf_puts(&out, ";;\n*) printf %s \"$RANKMUX_MPICH_HOSTS\" >\"$RANKMUX_HOSTFILE\"; set -- -f "
-                   "\"$RANKMUX_HOSTFILE\" ");
-    strings names = text_split(scope->arena, mpi->export ? mpi->export : "", BLANKS ",\n");
-    buf_puts(&out, names.len ? "-genvlist " : "-genvnone");
+                   "\"$RANKMUX_HOSTFILE\"");
     if (names.len)
-        shell_quote(&out, text_join(scope->arena, &names, ","));
-    buf_printf(&out, ";;\nesac\nexec \"$mpirun\" \"$@\" %s -n %d /bin/sh -c ",
+        add_word(&out, " -genvlist ", text_join(scope->arena, &names, ","));
+    else
+        buf_puts(&out, " -genvnone");
+    buf_printf(&out, ";;\nesac\nset -- \"$@\" %s\nexec \"$mpirun\" \"$@\" -n %d",
                mpi->extra ? mpi->extra : "", run->world_size);
-    shell_quote(&out, stub_script(scope));
+    add_word(&out, " /bin/sh -c ", stub_script(scope));
     buf_free(&prefix);
     return buf_finish(&out, scope->arena);
 }

@@ -19,6 +19,9 @@ bool mpirun_add(struct run *run, struct error *err);
 /* Its index, or -1. */
 int mpirun_task(const struct run *run);
 
+/* The name, user and port by which mpirun is to reach a host. */
+struct host mpirun_login(const struct run *run, const struct host *host);
+
 /* The shell command of that task, and the variables that it reads. */
 const char *mpirun_command(struct scope *scope, env_edits *env);
 

@@ -41,8 +41,8 @@ bool plan_make(struct run *run, struct error *err)
     const struct framework *framework = framework_find(experiment->framework);
     if (run->tasks.len && mpirun_task(run) >= 0)
         experiment->roles.len--;
-    if (framework->add_roles)
-        framework->add_roles(run);
+    if (framework->complete_roles)
+        framework->complete_roles(run);
     memset(&run->tasks, 0, sizeof run->tasks);
     run->world_size = run->node_count = 0;
     if (!placement_make(run, err) || !gpus_assign(run, err) ||

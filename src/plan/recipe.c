@@ -65,6 +65,10 @@ static void add_environment(struct scope *scope, struct recipe *recipe)
     add_ours(scope, env);
     if (framework && framework->add_variables)
         framework->add_variables(scope, env);
+    pairs exports = mpi_list(scope->arena, experiment->mpi.export);
+    vec_each(variable, &exports)
+        if (variable->value)
+            add_plain(scope, env, variable);
     add_filled(scope, env, &role->env);
     add_filled(scope, env, &host->env);
     if (scope->task != mpirun_task(scope->state->run)) /* or its ranks would choose from a choice */

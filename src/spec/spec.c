@@ -97,9 +97,16 @@ static bool check_keys(struct arena *arena, const struct experiment *experiment,
         return fail(
             err, "%s: node_dir starts with /, ~/ or $NAME, and has only letters, digits and _-+./",
             pairs_get(origins, "node_dir"));
-    if (text_split(arena, experiment->mpi.mca ? experiment->mpi.mca : "", BLANKS "\n=").len % 2)
-        return fail(err, "%s: each parameter needs a name and a value, as in btl=tcp,self",
-                    pairs_get(origins, "mca"));
+    pairs parameters = mpi_list(arena, experiment->mpi.mca),
+          exports = mpi_list(arena, experiment->mpi.export);
+    vec_each(item, &parameters)
+        if (!item->value || !*item->name)
+            return fail(err, "%s: write each parameter as NAME=VALUE, as in btl=tcp,self",
+                        pairs_get(origins, "mca"));
+    vec_each(item, &exports)
+        if (!variable_name_valid(item->name))
+            return fail(err, "%s: '%.80s' is no variable's name", pairs_get(origins, "export"),
+                        item->name);
     if (ssh->user && !hostline_check_user(ssh->user, err))
         return fail_at(err, "%s", pairs_get(origins, "user"));
     if (ssh->identity && access(ssh->identity, R_OK) != 0)

@@ -250,6 +250,14 @@ static void kill_run(struct machine *m, bool now, int code)
     machine_record(m, ending);
 }
 
+static bool splits_mpi_job(const struct run *run, const bool *chosen)
+{
+    for (int i = 0, mpirun = chosen ? mpirun_task(run) : -1; i <= mpirun; i++)
+        if (chosen[i] && (run->tasks.at[i].rank >= 0 || i == mpirun))
+            return true;
+    return false;
+}
+
 bool machine_kill(struct machine *m, const bool *chosen, bool now, int code, struct error *err)
 {
     const struct state *state = m->state;
@@ -258,6 +266,9 @@ bool machine_kill(struct machine *m, const bool *chosen, bool now, int code, str
             err,
             "%s is about to start all its tasks; kill the whole run, or try again once it runs",
             state->run->name);
+    if (splits_mpi_job(state->run, chosen))
+        return fail(err, "MPI's ranks live and die together, so kill the whole of %s",
+                    state->run->name);
     if (!chosen && !state->ended)
         kill_run(m, now, code);
     for (int i = 0; i < state->run->tasks.len; i++) {
@@ -276,10 +287,9 @@ bool machine_restart(struct machine *m, const bool *chosen, struct error *err)
     const struct state *state = m->state;
     if (run_is_adopted(state->run))
         return fail(err, RUN_NO_RESTART, state->run->name);
-    for (int i = 0; chosen && mpirun_task(state->run) >= 0 && i < state->run->tasks.len; i++)
-        if (chosen[i] && (state->run->tasks.at[i].rank >= 0 || i == mpirun_task(state->run)))
-            return fail(err, "mpirun starts all ranks together, so restart the whole of %s",
-                        state->run->name);
+    if (splits_mpi_job(state->run, chosen))
+        return fail(err, "mpirun starts all ranks together, so restart the whole of %s",
+                    state->run->name);
     if (chosen && state_status(state) != STATUS_RUNNING)
         return fail(err, "%s is %s, so its tasks can only be restarted all together",
                     state->run->name, state->ended ? "over" : status_names[state_status(state)]);

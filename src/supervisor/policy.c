@@ -183,6 +183,29 @@ static bool services_leave(const struct run *run)
     return mpirun_task(run) >= 0 || (framework && framework->services_leave);
 }
 
+/* Whether mpirun has killed a rank, or never started one. Its own exit then decides. */
+static bool judge_mpirun(struct machine *m)
+{
+    const struct state *state = m->state;
+    int mpirun = mpirun_task(state->run);
+    bool forsaken = false;
+    for (int i = 0; mpirun >= 0 && state->launched_round == state->round && i < mpirun; i++) {
+        const struct task_state *task = &state->tasks[i];
+        forsaken |= state->run->tasks.at[i].rank >= 0 &&
+                    (task->phase == PHASE_ORDERED || task->reason == REASON_STOPPED);
+    }
+    if (!forsaken)
+        return false;
+    const struct task_state *task = &state->tasks[mpirun];
+    if (!task_alive(task) && !task->wanted && machine_due(m, task->exited + LEAVING_MS))
+        end_in_failure(m,
+                       RUN_EVENT(EVENT_ENDING, .code = EXIT_CANNOT, .reason = REASON_START,
+                                 .text = "mpirun exited without seeing every rank through; rankmux "
+                                         "logs -t mpirun has its words"),
+                       0);
+    return true;
+}
+
 static void judge_completion(struct machine *m)
 {
     const struct state *state = m->state;
@@ -246,7 +269,7 @@ void policy_judge(struct machine *m)
         judge_problems(m);
     judge_lost_hosts(m);
     judge_stuck_restart(m);
-    if (state->goal == GOAL_RUN)
+    if (state->goal == GOAL_RUN && !judge_mpirun(m))
         judge_completion(m);
     if (state->goal == GOAL_RUN && experiment->stall_timeout)
         judge_stall(m);

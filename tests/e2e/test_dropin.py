@@ -127,6 +127,15 @@ def test_pytorch_with_hosts_and_node_by_node(cluster, ml):
     assert [child.communicate(timeout=PATIENCE)[0] for child in children] == [b"sum 3\n"] * 2
 
 
+def test_with_hosts_the_master_is_where_rank_0_is(ml):
+    show = ["-w", "node1,node2", "--no-python", "sh", "-c", "echo $RANK $(hostname) $MASTER_ADDR"]
+    for flag, first in [
+        ("--master_addr=node2", "node2 10.77.0.3"),
+        ("--master_addr=localhost", "node1 10.77.0.2"),
+    ]:
+        assert f"0 {first}\n" in ml("torchrun", flag, *show).out
+
+
 def test_an_error_file_feeds_why(rmx):
     need_module("torch")
     quiet = "import os\nfrom torch.distributed.elastic.multiprocessing.errors import record\nos.close(2)\nos.open('err', 65)\n"

@@ -87,6 +87,12 @@ def test_tf_config(rmx):
     assert "tf.ini:4: TensorFlow has no type of task 'trainer'" in rmx("plan", "tf.ini", code=2).err
 
 
+@pytest.mark.parametrize("framework", "torch mxnet paddle tensorflow jax none".split())
+def test_what_init_writes_runs(rmx, framework):
+    rmx("init", framework)
+    assert "worker.1 on localhost" in rmx("run", "experiment.ini").out
+
+
 def test_jax_variables(rmx):
     env = environments(rmx, "ex/frameworks/jax.ini", "-w", "a:2,b:2", "--gpus=2")["worker.3"]
     assert env["JAX_COORDINATOR_ADDRESS"] == "{master_addr}:{master_port}"

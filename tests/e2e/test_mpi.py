@@ -43,8 +43,37 @@ def test_a_kill_gives_the_ranks_their_grace(ml, mpi):
     for rank in range(3):
         ml.await_log("up", rank)
     assert "restart the whole" in ml("restart", "-t", "1", code=125).err
+    assert "kill the whole" in ml("kill", "-t", "1", code=125).err
     ml("kill")
     assert "saved" in ml.log(1) and "saved" in ml.log(2)
+
+
+def test_ranks_that_mpirun_kills_or_never_starts_are_no_success(ml):
+    need_module("mpi4py")
+    flags = ["--launcher=mpi", f"--mpirun={need('mpirun.openmpi')}", "-w", "node1,node2"]
+    leave = "import os, time; from mpi4py import MPI; MPI.COMM_WORLD.rank and os._exit(0); time.sleep(600)"
+    assert "failed" in ml("run", *flags, "--", "python3", "-c", leave, code=1).err
+    assert (
+        "without seeing every rank" in ml.shell("true", *flags, "--extra=--version", code=125).err
+    )
+
+
+def test_ranks_on_every_host_get_the_same_variables(ml, mpi):
+    ml.prefix.append("MINE=1")
+    flags = ["--setup=export X=x$X", "--export=MINE NEW='a b'", "--extra=-bind-to none # why not"]
+    ml.shell('echo "$X $MINE $NEW $RANKMUX_HOSTFILE"', *mpi.flags, *flags)
+    assert [ml.log(rank) for rank in range(3)] == ["x 1 a b \n"] * 3
+
+
+def test_doctor_checks_mpirun_and_its_logins(ml):
+    flags = ["--launcher=mpi", f"--mpirun={need('mpirun.openmpi')}"]
+    out = ml("doctor", *flags, *HOSTS, "--", "true").out
+    assert "can log in to the others" in out and "torch" not in out
+    assert (
+        "cannot log in to head"
+        in ml("doctor", *flags, "-w", "node1,localhost", "--", "true", code=1).out
+    )
+    assert "no nosuch" in ml("doctor", *flags, *HOSTS, "--mpirun=nosuch", "--", "true", code=1).out
 
 
 def test_mpi4py(ml):

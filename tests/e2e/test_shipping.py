@@ -227,7 +227,7 @@ def test_too_few_gpus(rmx):
 
 def test_init_writes_an_experiment_that_runs(rmx):
     rmx("init")
-    assert "rank 1 of 2 on localhost" in rmx("run", "experiment.ini").out
+    assert "worker.1 on localhost" in rmx("run", "experiment.ini").out
     assert "there already" in rmx("init", "none", code=2).err
     assert "did you mean 'torch'?" in rmx("init", "pytorch", code=2).err
 

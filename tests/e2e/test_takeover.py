@@ -80,7 +80,8 @@ def test_a_take_over_rebuilds_the_run_and_the_old_supervisor_steps_down(cluster,
     until(lambda: ml.status()["state"] == "ended")
     assert "taken over by node4" in ml("wait", code=125).err
     assert "supervised from node4" in ml("kill", "job", code=125).err
-    assert there.tasks("pid") == pids and there.tasks("lost_bytes")[0] == len("first\n")
+    until(lambda: there.tasks("pid") == pids)
+    assert there.tasks("lost_bytes")[0] == len("first\n")
     assert there.await_log("early", 2, "job.2") == "early\n"
 
     ml("attach", "--take-over")

@@ -14,7 +14,7 @@ static void add_role(struct run *run, const char *name, int count, int per_host)
     role->per_host = per_host;
 }
 
-static void add_roles(struct run *run)
+static void complete_roles(struct run *run)
 {
     add_role(run, "server", 0, 1);
     add_role(run, "scheduler", 1, 0);
@@ -60,7 +60,7 @@ const struct framework framework_mxnet = {
     check,
     add_variables,
     "mxnet",
-    .add_roles = add_roles,
+    .complete_roles = complete_roles,
     .services = (const char *const[]){"scheduler", "server", NULL},
     .master = "scheduler",
     .services_leave = true,

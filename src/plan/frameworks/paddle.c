@@ -73,6 +73,10 @@ static void add_variables(struct scope *scope, env_edits *env)
 
 static bool check(const struct run *run, struct error *err)
 {
+    vec_each(role, &run->experiment.roles)
+        if (strcmp(role->name, "pserver") == 0 || strcmp(role->name, "ps") == 0)
+            return fail(err, "%s: for parameter servers, name the role server",
+                        pairs_get(&role->origins, "role"));
     int server = experiment_find_role(&run->experiment, "server");
     return server < 0 || run->experiment.roles.at[server].service ||
            fail(err, "%s: Paddle's servers never exit, so they must be a service",

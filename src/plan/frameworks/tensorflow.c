@@ -6,6 +6,14 @@
 
 static const char *const types[] = {"chief", "worker", "ps", "evaluator", NULL};
 
+static void complete_roles(struct run *run)
+{
+    vec_each(role, &run->experiment.roles)
+        if (!role->count && !role->per_host &&
+            (strcmp(role->name, "chief") == 0 || strcmp(role->name, "evaluator") == 0))
+            role->count = 1;
+}
+
 static bool check(const struct run *run, struct error *err)
 {
     vec_each(role, &run->experiment.roles)
@@ -46,5 +54,9 @@ static void add_variables(struct scope *scope, env_edits *env)
                                run->tasks.at[scope->task].index));
 }
 
-const struct framework framework_tensorflow = {"tensorflow", check, add_variables, "tensorflow",
+const struct framework framework_tensorflow = {"tensorflow",
+                                               check,
+                                               add_variables,
+                                               "tensorflow",
+                                               .complete_roles = complete_roles,
                                                .services = (const char *const[]){"ps", NULL}};

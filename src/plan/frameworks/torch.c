@@ -92,6 +92,14 @@ static bool check(const struct run *run, struct error *err)
         const struct role *role = run_role(run, i);
         if (run->experiment.nodes || task[-1].role != task->role || task[-1].host != task->host)
             continue;
+        const char *program = role->command               ? role->command
+                              : run->experiment.words.len ? run->experiment.words.at[0]
+                                                          : "";
+        if (text_starts(program, "mpirun") || text_starts(program, "mpiexec"))
+            return fail(err,
+                        "each task would start an mpirun of its own, several on %s; drop mpirun "
+                        "and use --launcher mpi, or set count = 1",
+                        run->experiment.hosts.at[task->host].name);
         if (runs_torchrun(&run->experiment, role))
             return fail(err,
                         "%s: each task would start a torchrun of its own, several on %s. rankmux "
