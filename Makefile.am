@@ -77,21 +77,21 @@ librankmux_a_SOURCES = $(shared_sources) \
 	src/link/sshdata.c src/link/sshdata.h src/model/event.c src/model/event.h \
 	src/model/experiment.c src/model/experiment.h src/model/keys.c src/model/keys.h \
 	src/model/pattern.c src/model/pattern.h src/model/run.c src/model/run.h \
-	src/model/select.c src/model/state.c src/model/state.h src/plan/framework.c \
-	src/plan/framework.h src/plan/frameworks/jax.c src/plan/frameworks/mxnet.c \
-	src/plan/frameworks/paddle.c src/plan/frameworks/tensorflow.c \
-	src/plan/frameworks/torch.c src/plan/gpus.c src/plan/gpus.h src/plan/mpirun.c \
-	src/plan/mpirun.h src/plan/placeholder.c src/plan/placeholder.h src/plan/placement.c \
-	src/plan/placement.h src/plan/plan.c src/plan/plan.h src/plan/recipe.c src/plan/recipe.h \
-	src/plan/shell.c src/plan/shell.h src/spec/apply.c src/spec/apply.h src/spec/hostline.c \
-	src/spec/hostline.h src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c \
-	src/spec/inifile.h src/spec/roles.c src/spec/roles.h src/spec/setting.c \
-	src/spec/setting.h src/spec/spec.c src/spec/spec.h src/spec/textfile.c \
-	src/spec/textfile.h src/spec/value.c src/spec/value.h src/store/home.c src/store/home.h \
-	src/store/journal.c src/store/journal.h src/store/json.c src/store/json.h \
-	src/store/log.c src/store/log.h src/store/rundir.c src/store/rundir.h \
-	src/store/runfile.c src/store/runfile.h src/store/takeover.c src/store/takeover.h \
-	src/store/usagefile.c src/store/usagefile.h src/supervisor/hook.c \
+	src/model/select.c src/model/state.c src/model/state.h src/model/status.c \
+	src/plan/framework.c src/plan/framework.h src/plan/frameworks/jax.c \
+	src/plan/frameworks/mxnet.c src/plan/frameworks/paddle.c \
+	src/plan/frameworks/tensorflow.c src/plan/frameworks/torch.c src/plan/gpus.c \
+	src/plan/gpus.h src/plan/mpirun.c src/plan/mpirun.h src/plan/placeholder.c \
+	src/plan/placeholder.h src/plan/placement.c src/plan/placement.h src/plan/plan.c \
+	src/plan/plan.h src/plan/recipe.c src/plan/recipe.h src/plan/shell.c src/plan/shell.h \
+	src/spec/apply.c src/spec/apply.h src/spec/hostline.c src/spec/hostline.h \
+	src/spec/hosts.c src/spec/hosts.h src/spec/inifile.c src/spec/inifile.h src/spec/roles.c \
+	src/spec/roles.h src/spec/setting.c src/spec/setting.h src/spec/spec.c src/spec/spec.h \
+	src/spec/textfile.c src/spec/textfile.h src/spec/value.c src/spec/value.h \
+	src/store/home.c src/store/home.h src/store/journal.c src/store/journal.h \
+	src/store/json.c src/store/json.h src/store/log.c src/store/log.h src/store/rundir.c \
+	src/store/rundir.h src/store/runfile.c src/store/runfile.h src/store/takeover.c \
+	src/store/takeover.h src/store/usagefile.c src/store/usagefile.h src/supervisor/hook.c \
 	src/supervisor/inputs.c src/supervisor/intake.c src/supervisor/links.c \
 	src/supervisor/machine.c src/supervisor/machine.h src/supervisor/orders.c \
 	src/supervisor/parts.h src/supervisor/policy.c src/supervisor/probes.c \

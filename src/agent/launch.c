@@ -153,7 +153,6 @@ static bool resolve_workdir(struct arena *arena, const struct wire_launch *order
 static bool resolve_environment(struct arena *arena, const struct wire_launch *order,
                                 const char *scratch, struct launch *launch, struct error *err)
 {
-
     for (char **entry = environ; *entry && !order->fresh_env; entry++)
         vec_push(arena, &launch->env, *entry);
     for (int i = 0; launch->base && i < launch->base->len; i++) {

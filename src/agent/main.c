@@ -32,10 +32,7 @@ static int start_agent(const char *base, const char *id)
     int agent = listener < 0 ? -1 : local_connect(DOOR_SOCKET);
     if (agent < 0)
         give_up(base);
-    char program[PATH_MAX];
-    unlink(STUB_PROGRAM);
-    if (realpath("/proc/self/exe", program) && symlink(program, STUB_PROGRAM) != 0)
-        errno = 0; /* only mpirun needs it, and would say so */
+    stub_publish();
     pid_t pid = fork();
     if (pid < 0)
         give_up("fork");

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -80,6 +81,13 @@ static bool hand_over(int keeper)
                 shutdown(keeper, SHUT_WR) == 0;
     buf_free(&block);
     return sent;
+}
+
+bool stub_publish(void)
+{
+    char path[PATH_MAX];
+    unlink("program");
+    return realpath("/proc/self/exe", path) && symlink(path, "program") == 0;
 }
 
 int stub_main(const char *place)

@@ -8,8 +8,8 @@
 
 #include "base/mem.h"
 
-/* In an agent's directory: a link to this program. */
-#define STUB_PROGRAM "program"
+/* Makes `program`, in the current directory, a link to this one. Only mpirun would miss it. */
+bool stub_publish(void);
 
 /* `place` and the rank make the name of the keeper's meeting. */
 int stub_main(const char *place);

@@ -39,17 +39,17 @@ static bool find(const struct args *args, const char *name, char letter, struct 
 /* As Python's argparse allows, so that --nnode and --nproc go on working. */
 static bool find_shortened(struct args *args, const char *name, struct given *given)
 {
+    enum { SHORTEST_AMONG_OTHERS = 5 }; /* where unknown flags are the command's */
+    enum takes takes = args->verb->takes;
+    size_t len = strlen(name);
     int count = 0;
-    for (const struct flag *flag = args->verb->flags;
-         (args->verb->takes == TAKES_SCRIPT ||
-          (args->verb->takes == TAKES_ANYTHING && strlen(name) >= strlen("num-w"))) &&
-         flag->name;
-         flag++)
-        if (key_name_equal(
-                arena_copy(&args->arena, flag->name, LESSER(strlen(name), strlen(flag->name))),
-                name) &&
-            count++ == 0)
+    if (takes != TAKES_SCRIPT && (takes != TAKES_ANYTHING || len < SHORTEST_AMONG_OTHERS))
+        return false;
+    for (const struct flag *flag = args->verb->flags; flag->name; flag++) {
+        const char *start = arena_copy(&args->arena, flag->name, LESSER(len, strlen(flag->name)));
+        if (key_name_equal(start, name) && count++ == 0)
             given->flag = flag;
+    }
     return count == 1;
 }
 
@@ -123,6 +123,15 @@ static bool parse_short(struct args *args, const char *word, char ***rest, struc
     return true;
 }
 
+static const char *advice_on_extra_word(const struct args *args)
+{
+    if (text_ends(args->verb->usage, "TEXT"))
+        return "put the text in quotes; ";
+    if (find(args, "tasks", 0, &(struct given){0}))
+        return "tasks go after -t; ";
+    return args->verb->takes ? "hosts go after -H or -w; " : "";
+}
+
 static bool add_operand(struct args *args, const char *word, struct error *err)
 {
     const struct verb *verb = args->verb;
@@ -136,11 +145,7 @@ static bool add_operand(struct args *args, const char *word, struct error *err)
                     word);
     else
         return fail(err, "'%.80s' is one word too many; %ssee rankmux %s --help", word,
-                    text_ends(verb->usage, "TEXT")               ? "put the text in quotes; "
-                    : find(args, "tasks", 0, &(struct given){0}) ? "tasks go after -t; "
-                    : verb->takes                                ? "hosts go after -H or -w; "
-                                                                 : "",
-                    verb->name);
+                    advice_on_extra_word(args), verb->name);
     return true;
 }
 
@@ -150,19 +155,29 @@ static bool names_hosts(const struct verb *verb, const char *word)
            text_ends(word, ".ini");
 }
 
-/* As argparse's parse_known_args: the command is the first run of plain words, and the rest is left
- * over. */
+/* As in argparse, the command is the first run of plain words. `commanded` is set once it is over.
+ */
 static bool is_foreign(struct args *args, const char *word, bool *commanded)
 {
     if (word[0] != '-' || !word[1])
         return *commanded;
     *commanded = args->operands.len;
-    const char *name =
-        word[1] == '-' ? arena_copy(&args->arena, word + 2, strcspn(word + 2, "=")) : NULL;
-    return strcmp(word, "--") != 0 && strcmp(word, "--help") != 0 && strcmp(word, "-h") != 0 &&
-           (!(find(args, name, word[1], &(struct given){0}) ||
-              (name && !args->operands.len && find_shortened(args, name, &(struct given){0}))) ||
-            (name && strchr(name, '_')));
+    if (text_index((const char *[]){"--", "--help", "-h", NULL}, word) >= 0)
+        return false;
+    struct given unused = {0};
+    if (word[1] != '-')
+        return !find(args, NULL, word[1], &unused);
+    const char *name = arena_copy(&args->arena, word + 2, strcspn(word + 2, "="));
+    bool own = find(args, name, 0, &unused) || (!*commanded && find_shortened(args, name, &unused));
+    return !own || strchr(name, '_');
+}
+
+/* Whether it goes to `words`, to be passed on. */
+static bool is_passed_on(struct args *args, const char *word, bool flags_ended, bool *commanded)
+{
+    if (args->verb->takes != TAKES_ANYTHING)
+        return flags_ended && args->verb->takes >= TAKES_SCRIPT;
+    return flags_ended ? args->words.len && args->operands.len : is_foreign(args, word, commanded);
 }
 
 bool args_parse(struct args *args, char **argv, struct error *err)
@@ -170,11 +185,8 @@ bool args_parse(struct args *args, char **argv, struct error *err)
     bool ok = true, flags_ended = false, commanded = false;
     while (ok && *argv && !args->help) {
         const char *word = *argv++;
-        enum takes takes = args->verb->takes;
-        flags_ended |= takes == TAKES_SCRIPT && word[0] != '-';
-        if ((flags_ended && takes >= TAKES_SCRIPT) ||
-            (takes == TAKES_ANYTHING && (flags_ended ? args->words.len && args->operands.len
-                                                     : is_foreign(args, word, &commanded))))
+        flags_ended |= args->verb->takes == TAKES_SCRIPT && word[0] != '-';
+        if (is_passed_on(args, word, flags_ended, &commanded))
             vec_push(&args->arena, &args->words, word);
         else if (!flags_ended && !args->file && names_hosts(args->verb, word))
             args->file = word;

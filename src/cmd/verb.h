@@ -25,11 +25,10 @@ struct args;
 /* What a verb takes besides its own flags and operands. */
 enum takes {
     TAKES_NOTHING,
-    TAKES_ANYTHING, /* after its first operands, what is no flag of its own goes to `words` */
-    TAKES_HOSTS,    /* an experiment file, and the keys that lead to hosts as flags */
-    TAKES_SCRIPT,  /* the keys for hosts; flags may be cut short, and the first other word ends them
-                    */
-    TAKES_COMMAND, /* the same, and words after -- */
+    TAKES_ANYTHING,   /* after its first operands, what is no flag of its own goes to `words` */
+    TAKES_HOSTS,      /* an experiment file, and the keys that lead to hosts as flags */
+    TAKES_SCRIPT,     /* those keys, and words from the first that is no flag */
+    TAKES_COMMAND,    /* as TAKES_HOSTS, and words after -- */
     TAKES_EXPERIMENT, /* every key as a flag, and words after -- */
 };
 

@@ -60,9 +60,9 @@ enum event_type {
     EVENT_RELEASED,   /* host: nothing of the run is left there */
     EVENT_CEDED,      /* epoch, text: the machine that has taken the run over */
     EVENT_STACK,      /* task, text; with no text, the same as that of task `code` */
-    EVENT_BLAME, /* task, host, reason, code, detail: in one line, text: an excerpt; and its own */
-    EVENT_RECORDED, /* task, text: the traceback in its error file, due: when that was written */
-    EVENT_UNKNOWN,  /* written by a later version */
+    EVENT_BLAME,      /* task, host, reason, code, detail: the cause, text: an excerpt */
+    EVENT_RECORDED,   /* task, text: the traceback in its error file, due: its time */
+    EVENT_UNKNOWN,    /* written by a later version */
 };
 
 struct event {

@@ -53,19 +53,18 @@ enum message_type {
     MSG_MARK = 20,  /* error: comes back once all before it is dealt with */
 
     /* from the agent */
-    MSG_HELLO = 32,    /* hello */
-    MSG_REFUSED = 33,  /* resident: a supervisor of a later epoch has been here */
-    MSG_PONG = 34,     /* clock */
-    MSG_CHECKED = 35,  /* checked */
-    MSG_PREPARED = 36, /* prepared */
-    MSG_REPORT = 37,   /* report */
-    MSG_OUTPUT = 38,   /* output */
-    MSG_GAP = 39,      /* span: the bytes from `offset` to `end` were not kept */
-    MSG_END = 40,      /* span: the output ends at `offset` */
-    MSG_BYE = 41,      /* the answer to MSG_FINISH */
-    MSG_USAGE = 42,    /* usage: of the host if `task` is -1 */
-    MSG_ERROR_FILE =
-        43, /* output: what PyTorch's @record wrote, and when; it comes before MSG_END */
+    MSG_HELLO = 32,      /* hello */
+    MSG_REFUSED = 33,    /* resident: a supervisor of a later epoch has been here */
+    MSG_PONG = 34,       /* clock */
+    MSG_CHECKED = 35,    /* checked */
+    MSG_PREPARED = 36,   /* prepared */
+    MSG_REPORT = 37,     /* report */
+    MSG_OUTPUT = 38,     /* output */
+    MSG_GAP = 39,        /* span: the bytes from `offset` to `end` were not kept */
+    MSG_END = 40,        /* span: the output ends at `offset` */
+    MSG_BYE = 41,        /* the answer to MSG_FINISH */
+    MSG_USAGE = 42,      /* usage: of the host if `task` is -1 */
+    MSG_ERROR_FILE = 43, /* output: what PyTorch's @record wrote; before MSG_END */
 
     /* from a keeper, which also sends MSG_REPORT, and MSG_OUTPUT that it could not spool */
     MSG_WRITTEN = 64, /* span: output up to `offset` has been dealt with */

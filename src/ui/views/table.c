@@ -24,6 +24,7 @@ enum column {
     LAST_LINE,
     COLUMNS
 };
+
 enum { NARROWEST_METER = 16, WIDEST_METER = 40, HOST_WIDTH = 24 };
 
 static void draw_meter(struct pen *pen, int width, const char *name, int64_t part, int64_t whole,

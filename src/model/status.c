@@ -1,0 +1,83 @@
+/* What can be told from a state. */
+#include "base/text.h"
+#include "model/state.h"
+
+enum status state_status(const struct state *state)
+{
+    if (state->ended)
+        return (enum status)state->outcome.status;
+    if (state->goal == GOAL_END)
+        return STATUS_STOPPING;
+    bool running = state->goal == GOAL_RUN && state->round && state->running_round == state->round;
+    return running ? STATUS_RUNNING : STATUS_STARTING;
+}
+
+enum status state_task_status(const struct state *state, int index)
+{
+    const struct task_state *task = &state->tasks[index];
+    if (task_alive(task)) {
+        if (task->stop || task->phase == PHASE_EXITED)
+            return STATUS_STOPPING;
+        return task->phase == PHASE_ORDERED ? STATUS_STARTING : STATUS_RUNNING;
+    }
+    if (task->wanted || state->goal == GOAL_RESTART)
+        return STATUS_STARTING;
+    if (task_failed(task))
+        return STATUS_FAILED;
+    if (task->reason == REASON_VANISHED)
+        return STATUS_ENDED;
+    bool stopped = task->phase == PHASE_NONE || task->reason == REASON_STOPPED;
+    return stopped || task->round != state->round ? STATUS_KILLED : STATUS_SUCCEEDED;
+}
+
+bool task_alive(const struct task_state *task)
+{
+    return task->phase != PHASE_NONE && task->phase < PHASE_GONE;
+}
+
+bool task_failed(const struct task_state *task)
+{
+    return task->phase >= PHASE_EXITED && task->reason != REASON_STOPPED && task->code != 0;
+}
+
+bool host_is_down(const struct host_state *host)
+{
+    return host->status != HOST_UP && host->status != HOST_CONNECTING;
+}
+
+const char *state_address(const struct state *state, int host)
+{
+    const char *stated = state->run->experiment.hosts.at[host].address;
+    return stated ? stated : state->hosts[host].address;
+}
+
+bool state_at_rest(const struct state *state)
+{
+    for (int i = 0; i < state->run->experiment.hosts.len; i++)
+        if (state->hosts[i].occupied)
+            return false;
+    return state->ended;
+}
+
+bool state_is_ours(const struct state *state)
+{
+    return !state->ceded && text_equal(state->machine, this_machine());
+}
+
+int state_output_owner(const struct state *state, int task)
+{
+    const struct task_state *own = &state->tasks[task];
+    for (int i = 0; own->source && i < task; i++)
+        if (state->tasks[i].host == own->host && text_equal(state->tasks[i].source, own->source))
+            return i;
+    return task;
+}
+
+const char *state_refuses_typing(const struct state *state, int task)
+{
+    if (run_is_adopted(state->run))
+        return "was adopted, and its input is not rankmux's";
+    if (!run_role(state->run, task)->tty)
+        return "has no terminal (tty = no)";
+    return state->tasks[task].phase == PHASE_RUNNING ? NULL : "is not running";
+}
