@@ -233,6 +233,23 @@ def test_a_job_in_tmux_is_adopted(cluster, ml):
     assert pids(cluster, "node1", "^python3 -c")
 
 
+def test_output_is_followed_through_tee(cluster, ml):
+    behind(cluster, "node1", "(nohup python3 train.py 2>&1 | tee teed | cat)")
+    await_output(cluster, "node1", "port")
+    assert "following /home/ml/teed" in ml("adopt", "-w", "node1", "train.py", "--name=job").err
+    ml("signal", "USR1")
+    ml.await_log("saved")
+
+
+def test_without_nvidia_smi_an_open_device_shows(cluster, ml):
+    """The device is a plain file, in a /dev of that process's own."""
+    hold = f"setpriv --reuid 4100 --regid 4100 --clear-groups python3 -c '{SLEEP}' 3>/dev/nvidia0"
+    script = f"mount -t tmpfs -o mode=1777 none /dev && exec {hold}"
+    cluster.sh("node1", f'unshare -m sh -c "{script}" >/dev/null 2>&1 &')
+    until(lambda: [row["gpu"] for row in ml.json("ps", "-w", "node1")] == [True])
+    assert " open " in ml("ps", "-w", "node1").out
+
+
 def test_adopt_does_not_mix_two_jobs(cluster, ml):
     for node in ("node1", "node2"):
         behind(cluster, node, "RANK=0 nohup python3 train.py")

@@ -103,6 +103,19 @@ def test_a_supervisor_that_comes_back_late_starts_nothing(cluster, ml, there):
     assert ml.tasks("attempt") == [0, 0]
 
 
+def test_a_run_on_its_own_machine_is_reached_there_by_ssh(cluster, ml, there):
+    first = cluster.user()
+    first.prefix[2] = "node1"
+    first.prefix += [f"PATH={cluster.path}/head:/usr/bin:/bin", "RANKMUX_HOME=/tmp/first"]
+    first.start(f"hostname; {COUNT}")
+    await_found(there)
+    there("attach", "--take-over", "-w", "node1")
+    there("restart")
+    there.await_log("node1\n", times=2)
+    finish(cluster)
+    there("wait")
+
+
 def test_from_a_second_login_node_that_shares_the_home(cluster, ml, there):
     shared = cluster.shared / "state"
     for user in (ml, there):
