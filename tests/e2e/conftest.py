@@ -121,6 +121,9 @@ def ml(cluster):
             cluster.bed("heal", node)
         user.tidy()
         cluster.await_clean()
+    except BaseException:
+        cluster.wipe()  # or every later test would fail for what this one left
+        raise
     finally:
         shutil.rmtree(user.home / "state", ignore_errors=True)
     assert_no_reports(cluster.reports)

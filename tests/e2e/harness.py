@@ -240,6 +240,11 @@ class Terminal:
             lambda s: all(text in s for text in texts) and not (without and without in s)
         )
 
+    def clear(self):
+        """Returns once nothing of the old screen is left to be taken for new."""
+        self.type("clear")
+        self.await_screen(lambda screen: screen.strip() == "$")
+
     def resize(self, columns, rows):
         self.tmux("resize-window", "-x", columns, "-y", rows)
 
@@ -317,6 +322,11 @@ class Cluster:
         files = self.path.glob("hosts/node*/var-tmp/rankmux-*/*")
         found = [str(path) for path in files if not path.name.startswith("agent-")]
         return found + [line for node in self.NODES for line in self.processes(node)]
+
+    def wipe(self):
+        """Each host is a PID namespace, so this reaches nothing outside the cluster."""
+        for host in ["head", *self.NODES]:
+            self.sh(host, "pkill -KILL -u ml; rm -rf /var/tmp/rankmux-*", check=False)
 
     def await_clean(self):
         until(lambda: not self.leftovers(), self.leftovers)

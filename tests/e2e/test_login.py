@@ -240,7 +240,8 @@ def test_twenty_unknown_hosts_are_one_question(ml, dot_ssh, term):
     aliases = (f"Host a{i}\nHostName node{i % 4 + 1}\nHostKeyAlias a{i}\n" for i in range(1, 21))
     (dot_ssh / "config").write_text("KexAlgorithms curve25519-sha256\n" + "".join(aliases))
     for answer, code in [("n", 125), ("y", 0)]:
-        term.type("clear; rankmux run -f -w a[1-20] -- true; echo code $?")
+        term.clear()
+        term.type("rankmux run -f -w a[1-20] -- true; echo code $?")
         assert re.search(r"SHA256:\S+  a\[1-20\]\n", term.see("Trust and record them? [y/N]"))
         term.type(answer)
         assert term.see(f"code {code}").count("Trust and") == 1
@@ -269,10 +270,12 @@ def test_a_password_is_asked_once_and_stored_nowhere(cluster, ml, term):
     cluster.sh("node2", "pkill -u ml -x sshd")
     until(lambda: ml.host_states() == ["up", "needs-auth"], ml.status)
     assert failed_logins(cluster) == before + 1
-    term.type("clear; rankmux attach")
+    term.clear()
+    term.type("rankmux attach")
     term.see("password:")
     term.type(PASSWORD)
     term.see("2/2 tasks")
+    until(lambda: ml.host_states() == ["up", "up"], ml.status)
 
 
 def test_exec_and_the_process_view_ask_too(ml, term):
@@ -280,8 +283,9 @@ def test_exec_and_the_process_view_ask_too(ml, term):
     term.see("password:")
     term.type(PASSWORD)
     assert term.see("node1: in", "node2: in", "code 0").count("password:") == 1
-    term.type("clear; rankmux run -w node[1-2]:2207 -- sleep 600")
-    term.see("password:", without="code 0")
+    term.clear()
+    term.type("rankmux run -w node[1-2]:2207 -- sleep 600")
+    term.see("password:")
     term.type(PASSWORD)
     term.see("2/2 tasks")
     term.press("5")

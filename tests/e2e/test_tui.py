@@ -61,7 +61,8 @@ def test_run_detach_attach_restart_kill(rmx, term):
     term.see("hello from 0", "hello from 1", "running")
     term.press("q")
     term.see("rankmux attach job.1", "code 0")
-    term.type("clear; rankmux attach")
+    term.clear()
+    term.type("rankmux attach")
     term.see("hello from 1, attempt 0")
     term.press("R")
     term.see("Restart all of job.1 (2 tasks)?")
@@ -82,7 +83,8 @@ def test_run_detach_attach_restart_kill(rmx, term):
 
 def test_ctrl_c_asks(rmx, term):
     for key, code in [("d", 0), ("k", 130)]:
-        term.type("clear; rankmux run --name job -- sleep 600; echo code $?")
+        term.clear()
+        term.type("rankmux run --name job -- sleep 600; echo code $?")
         term.see("? help")
         term.press("C-c")
         term.see("or leave it running?")
