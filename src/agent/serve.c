@@ -87,9 +87,7 @@ static void obey(struct agent *agent, struct message *message)
         return;
     switch (message->type) {
     case MSG_PING:
-        message->type = MSG_PONG;
-        message->clock.clock = clock_steady();
-        message_encode(&agent->out, message);
+        message_answer_ping(&agent->out, message, clock_steady());
         break;
     case MSG_CHECK:
         prepare_task(message, &agent->out);

@@ -326,6 +326,14 @@ void message_encode(struct buf *out, const struct message *message)
         out->data[start + i] = (char)(payload >> 8 * i);
 }
 
+void message_answer_ping(struct buf *out, const struct message *ping, int64_t now)
+{
+    struct message pong = *ping;
+    pong.type = MSG_PONG;
+    pong.clock.clock = now;
+    message_encode(out, &pong);
+}
+
 ssize_t message_decode(const char *bytes, size_t len, struct arena *arena, struct message *message)
 {
     if (len < WIRE_HEADER)

@@ -244,6 +244,9 @@ struct message {
 
 void message_encode(struct buf *out, const struct message *message);
 
+/* Sends `ping` back as a MSG_PONG that also has our clock. */
+void message_answer_ping(struct buf *out, const struct message *ping, int64_t now);
+
 /*
  * Decodes the frame at `bytes` and returns its size: 0 if it is not all there yet, -1 if it is
  * malformed. Strings point into `bytes`, and lists are put in `arena`.

@@ -33,9 +33,7 @@ static void obey(struct visitor *v, struct message *message)
 {
     switch (message->type) {
     case MSG_PING:
-        message->type = MSG_PONG;
-        message->clock.clock = clock_steady();
-        message_encode(&v->out, message);
+        message_answer_ping(&v->out, message, clock_steady());
         break;
     case MSG_LIST:
         listing_send(&v->listing, message->list.measure, &v->out);
